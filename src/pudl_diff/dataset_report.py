@@ -16,7 +16,7 @@ from pudl_diff.table_report import (
     format_optional_bytes,
 )
 
-SCHEMA_VERSION = "1.3.0"
+SCHEMA_VERSION = "1.4.0"
 EXIT_CODES: dict[Verdict, int] = {"parity": 0, "parity_with_notes": 0, "fail": 1, "error": 2}
 
 type Producer = Literal["asset", "other"]
@@ -168,6 +168,8 @@ class PudlDiffReport(ReportModel):
     """Paths under the left root with Parquet data that no table includes, each with the reason."""
     skipped_in_right: dict[str, str] = {}
     """The same for the right root."""
+    separate_datasets: list[str] = []
+    """Subdirectories of either root that have a descriptor of their own, and were not compared."""
     expected_drops: dict[str, int] = {}
     """Dropped tables that a rule accepts, each with its index in `options.rules.expected`."""
     unused_rules: list[str] = []
@@ -180,7 +182,7 @@ class PudlDiffReport(ReportModel):
     summary: PudlDiffSummary
     """Totals over `tables`."""
     tables: dict[str, TableDiffReport]
-    """Each compared table, under its left-hand name."""
+    """Each compared table, under its left-hand name, and each new table that is unreadable."""
     error: str | None = None
     """The error that failed the entire run, or null. A table's error is in its own report."""
 

@@ -33,6 +33,11 @@ class DeployError(PudlDiffError):
     """Reports can't be prepared or published."""
 
 
+def is_failure(error: BaseException) -> bool:
+    """Return whether `error` is no interruption. A Polars panic is not an `Exception`."""
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
 def format_error(error: BaseException) -> str:
     """Format `error` on one line of bounded length, for a terminal or a published report."""
     text = " ".join(str(error).split())
@@ -50,6 +55,8 @@ def format_validation_error(error: ValidationError) -> str:
             message = "no such setting"
         field_path = ".".join(str(segment) for segment in detail["loc"])
         messages.append(f"{field_path}: {message}" if field_path else message)
+    if error.error_count() > len(messages):
+        messages.append(f"and {error.error_count() - len(messages):,} more")
     return "; ".join(messages)
 
 

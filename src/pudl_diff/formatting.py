@@ -1,5 +1,7 @@
 """Formatting sizes, percentages and counts, and escaping text."""
 
+from collections.abc import Sequence
+
 
 def format_bytes(count: int, *, signed: bool = False) -> str:
     """Format a byte count in decimal units, such as `12.3 MB`."""
@@ -31,6 +33,12 @@ def format_percentage(numerator: float, denominator: float) -> str:
 def format_count(count: int, noun: str) -> str:
     """Format a count with its noun: `1 row`, `1,200 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_list(items: Sequence[str], max_items: int = 5) -> str:
+    """Join the first `max_items` of `items` with commas, and append the count of the others."""
+    suffix = f" and {len(items) - max_items:,} more" if len(items) > max_items else ""
+    return ", ".join(item or '""' for item in items[:max_items]) + suffix
 
 
 def escape_surrogates(text: str) -> str:

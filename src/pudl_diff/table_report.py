@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, computed_field, model_validator
 
-from pudl_diff.config.rules import ChangeKind, ReportModel
+from pudl_diff.config.rules import ChangeKind, ColumnTolerance, ReportModel
 from pudl_diff.formatting import format_bytes
 from pudl_diff.history_report import TableHistory
 
@@ -353,6 +353,12 @@ class TableDiffReport(SizeComparison):
     """Those of the options' `columns` that either side has, or null if none were named."""
     applied_where: str | None = None
     """The condition that selected the rows of both sides. All row counts are of those rows."""
+    is_condition_unmatched: bool = False
+    """True when `applied_where` selected no row in any table, which leaves this one unverified."""
+    column_tolerances: dict[str, ColumnTolerance] = {}
+    """The float columns whose tolerance was not the comparison's. An identifier's is zero."""
+    tolerated_columns: list[str] = []
+    """The columns in which some paired values are unequal, but within tolerance."""
     descriptor_changes: list[DescriptorChange] = []
     """How the descriptors' entries differ. A changed key or unit rules out plain `parity`."""
     expected: list[RuleMatch] = []
@@ -399,19 +405,22 @@ class TableDiffReport(SizeComparison):
         """True only when columns and rows were both compared and nothing differs."""
         rows = self.row_diff.compared if self.row_diff else None
         parts = (self.schema_diff, self.row_count_diff, rows)
-        return self.success and all(part is not None and part.is_identical for part in parts)
+        is_verified = self.success and not self.is_condition_unmatched
+        return is_verified and all(part is not None and part.is_identical for part in parts)
 
     @computed_field
     @property
     def status(self) -> TableStatus:
         """The outcome. `expected`: rules cover every difference. `unverified`: the
-        rows weren't compared, or their key is unusable."""
+        rows weren't compared, their key is unusable, or the condition selected none anywhere."""
         if not self.success:
             return "error"
         if self.rows is None:
             return "unverified"
         if self.is_identical:
             return "identical"
+        if self.is_condition_unmatched and not self.unexpected:
+            return "unverified"
         if self.unexpected or not self.expected:
             return "changed"
         return "unverified" if self.key and self.key.unpaired_columns else "expected"

@@ -21,5 +21,5 @@ def test_declared_schema_formats_foreign_keys_and_skips_malformed_ones():
         "text",
     ]
     schema = DeclaredSchema.model_validate({"foreignKeys": entries})
-    assert schema.foreign_keys == ["a, b → other(c, d)", "parent → (id)"]
+    assert [*map(str, schema.foreign_keys)] == ["a, b → other(c, d)", "parent → (id)"]
     assert DeclaredSchema.model_validate({"foreignKeys": 1}).foreign_keys == []

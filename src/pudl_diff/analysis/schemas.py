@@ -136,7 +136,9 @@ def compare_descriptors(
         allowed = ([*map(str, (f.constraints and f.constraints.enum) or [])] for f in pair)
         yield from _compare_items("allowed_values", pair[1].name, *allowed)
         yield from _compare_items("unit", pair[1].name, *([f.unit] if f.unit else [] for f in pair))
-    yield from _compare_items("foreign_keys", None, left.foreign_keys, right.foreign_keys)
+    yield from _compare_items(
+        "foreign_keys", None, *([*map(str, s.foreign_keys)] for s in (left, right))
+    )
 
 
 def _compare_items(

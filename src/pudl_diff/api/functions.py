@@ -29,6 +29,7 @@ _RUN_SETTINGS = ("datapackage", "lineage", "history", "cache", "output", "html",
 class Settings(TypedDict, total=False):
     """The keyword arguments that every comparison takes. They match the command's options."""
 
+    exclude: str | Sequence[str]
     key: str | Sequence[str] | None
     ignore_columns: str | Sequence[str]
     columns: str | Sequence[str]
@@ -133,8 +134,8 @@ def _compare_inputs(left: Any, right: Any, settings: Settings, *, tables_only: b
                 from pudl_diff.runs.frames import open_frame_dataset
 
                 directory = Path(stack.enter_context(create_scratch_directory()))
-                ignored_columns = resolved.options.for_table(table_name).ignore
-                dataset = open_frame_dataset(argument, directory, side, ignored_columns)
+                rule = resolved.options.for_table(table_name)
+                dataset = open_frame_dataset(argument, directory, side, rule)
             if tables_only and not (dataset.is_single_file or dataset.error):
                 raise SettingsError(
                     f"{dataset.root} is a directory of tables: use compare_datasets"

@@ -16,7 +16,7 @@ from pudl_diff.errors import SettingsError
 from pudl_diff.explain.lineage import Lineage, read_lineage
 
 CONFIGURABLE_OPTIONS = (
-    *("rtol", "atol", "max_output_rows", "tables", "allow_missing_tables"),
+    *("rtol", "atol", "max_output_rows", "tables", "exclude", "allow_missing_tables"),
     *("where", "columns", "rename_columns"),
 )
 

@@ -42,6 +42,9 @@ Exit codes:
 @click.option(
     "-r", "--right", metavar="ROOT", help="The new data.  [default: $PUDL_OUTPUT/parquet]"
 )
+@click.option(
+    "--exclude", multiple=True, metavar="TABLE", help="A table to leave out, or a glob. Repeatable."
+)
 @click.option("--right-table", metavar="NAME", help="The one table's name on the right.")
 @click.option(
     "-o",
@@ -68,7 +71,7 @@ Exit codes:
     "ignore_columns",
     multiple=True,
     metavar="COLUMN",
-    help="A column to ignore. Repeatable.",
+    help="A column to ignore, or a glob. Repeatable.",
 )
 @click.option(
     "--column",

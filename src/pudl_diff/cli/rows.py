@@ -10,9 +10,9 @@ from pudl_diff.cli.process import print_note
 from pudl_diff.config.rules import matches_table_pattern
 from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.errors import ReportError, SettingsError, format_suggestion
-from pudl_diff.formatting import format_count
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.row_reader import ROW_KINDS, DifferingRows
+from pudl_diff.reports.row_reader import ROW_KINDS, DifferingRows, MissingColumnError
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views import row_listing
 
@@ -36,7 +36,7 @@ def print_differing_rows(
     names = _select_tables(saved.report, patterns)
     if note := saved.describe_missing_files():
         print_note(note)
-    rows = (row for name in names for row in _read_rows(saved, name, where))
+    rows = _read_tables(saved, names, patterns, where)
     if output_format == "json":
         lines = row_listing.render_json_rows(rows)
     elif output_format == "markdown":
@@ -69,6 +69,27 @@ def _select_tables(report: PudlDiffReport, patterns: Sequence[str]) -> list[str]
             raise SettingsError(f"No compared table matches {pattern!r}.{suggestion}")
         selected += [keys[name] for name in names]
     return list(dict.fromkeys(selected))
+
+
+def _read_tables(
+    saved: SavedReport, names: list[str], patterns: Sequence[str], where: str | None
+) -> Iterator[row_listing.ListedRow]:
+    """Yield the rows of `names`. A glob skips the tables that lack a column of `where`."""
+    errors = {}
+    for name in names:
+        try:
+            yield from _read_rows(saved, name, where)
+        except MissingColumnError as error:
+            if name in patterns:
+                raise
+            errors[name] = error
+    if errors and len(errors) == sum(bool(saved.report.tables[name].row_files) for name in names):
+        raise next(iter(errors.values()))  # the column is probably misspelled
+    if errors:
+        print_note(
+            f"Skipped {format_count(len(errors), 'table')} without the columns of the condition: "
+            + format_list(list(errors))
+        )
 
 
 def _read_rows(saved: SavedReport, name: str, where: str | None) -> Iterator[row_listing.ListedRow]:

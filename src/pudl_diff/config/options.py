@@ -39,12 +39,14 @@ class DiffOptions(SettingsModel):
     """The maximum row count of each row file. Null for no limit. Counts are never capped."""
     tables: list[str] = []
     """Names or globs of the tables to compare. Empty for all."""
+    exclude: list[str] = []
+    """Names or globs of the tables to leave out."""
     right_table: str | None = None
     """The right-hand name of the one table compared, where it isn't the left-hand name."""
     key: ColumnNames | None = None
     """Columns that identify a row in every table, overriding any other key."""
     ignore_columns: list[str] = []
-    """Columns ignored in every table."""
+    """Names or globs of the columns to ignore in every table."""
     columns: list[str] = []
     """The only columns compared in every table, besides its key. Empty for all."""
     where: Condition | None = None
@@ -59,6 +61,10 @@ class DiffOptions(SettingsModel):
     """Whether a table that the right side lacks counts as not built instead of dropped."""
     rules: Rules = Field(default_factory=Rules)
     """The rules in force."""
+
+    def is_excluded(self, name: str) -> bool:
+        """Return whether `exclude` leaves out the table `name`."""
+        return any(matches_table_pattern(pattern, name) for pattern in self.exclude)
 
     def list_conditions(self) -> list[str]:
         """Return every distinct SQL condition in the options and the rules."""
@@ -132,6 +138,7 @@ def resolve_options(
         rules = Rules.read(Path(rules))
     values |= {
         "tables": _to_name_list(values.get("tables")),
+        "exclude": _to_name_list(values.get("exclude")),
         "key": _to_name_list(values.get("key")) or None,
         "ignore_columns": _to_name_list(values.get("ignore_columns")),
         "columns": _to_name_list(values.get("columns")),

@@ -1,7 +1,10 @@
 """The rules file: per-table settings and expected changes."""
 
 import tomllib
+from collections.abc import Collection
+from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -99,7 +102,7 @@ class TableRule(SettingsModel):
     """How to compare the tables that one name or glob selects."""
 
     ignore: list[str] = []
-    """Columns to ignore: neither their values nor their presence or type is compared."""
+    """Names or globs of columns whose values, presence and type are not compared."""
     tolerance: dict[str, ColumnTolerance] = {}
     """Float tolerances by column name."""
     key: ColumnNames | None = None
@@ -114,6 +117,20 @@ class TableRule(SettingsModel):
     """The right-hand name of each renamed column, by its left-hand name."""
     renamed_from: Annotated[str, Field(min_length=1)] | None = None
     """The table's left-hand name, if it was renamed."""
+
+    def list_ignored_columns(self, names: Collection[str], key: Collection[str] = ()) -> list[str]:
+        """Return those of `names` that `ignore` selects.
+
+        An entry that is one of `names` is no glob, and a glob spares keys and selected columns.
+        """
+        spared = {*key, *(self.key or ()), *self.columns}
+        matches = (
+            [entry]
+            if entry in names
+            else [n for n in filter_names(names, entry) if n not in spared]
+            for entry in self.ignore
+        )
+        return list(dict.fromkeys(chain.from_iterable(matches)))
 
 
 class ExpectedChange(SettingsModel):

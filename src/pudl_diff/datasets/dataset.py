@@ -49,6 +49,8 @@ class Dataset:
     error: str | None = None
     files_root: Root | None = None
     """What `descriptor_file` is relative to. It differs from `root` for a zip archive."""
+    separate_datasets: tuple[str, ...] = ()
+    """The subdirectories that have a descriptor of their own."""
 
     def declares_table(self, name: str) -> bool:
         """Whether its descriptor has an entry for this table, written or not."""

@@ -5,7 +5,7 @@ import json
 import re
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
 from pydantic import (
@@ -57,17 +57,29 @@ def _format_scalar(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _format_foreign_keys(entries: Any) -> list[str]:
-    """Return each well-formed entry as `a, b → table(a, b)`. A self-reference has no table name."""
-    formatted_keys = []
+class ForeignKey(NamedTuple):
+    """Columns whose values must occur in the `target_columns` of `table`."""
+
+    columns: tuple[str, ...]
+    table: str
+    """Empty for a reference to the same table."""
+    target_columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.columns)} → {self.table}({', '.join(self.target_columns)})"
+
+
+def _parse_foreign_keys(entries: Any) -> list[ForeignKey]:
+    """Return the well-formed entries."""
+    keys = []
     for entry in entries if isinstance(entries, list) else []:
         match entry:
             case {"fields": source, "reference": {"fields": target} as reference}:
                 source, target = _coerce_to_list(source), _coerce_to_list(target)
                 if isinstance(source, list) and isinstance(target, list):
-                    source, target = (", ".join(map(str, names)) for names in (source, target))
-                    formatted_keys.append(f"{source} → {reference.get('resource') or ''}({target})")
-    return formatted_keys
+                    table = str(reference.get("resource") or "")
+                    keys.append(ForeignKey((*map(str, source),), table, (*map(str, target),)))
+    return keys
 
 
 _StringList = Annotated[list[str], BeforeValidator(_coerce_to_list)]
@@ -88,6 +100,7 @@ class DeclaredColumn(_FrozenModel):
     """One of a table's `fields`."""
 
     name: str
+    type: Annotated[str | None, BeforeValidator(_format_scalar)] = None
     constraints: Constraints | None = None
     unit: Annotated[str | None, BeforeValidator(_format_scalar)] = None
 
@@ -97,7 +110,7 @@ class DeclaredSchema(_FrozenModel):
 
     key: _StringList = Field(default_factory=list, alias="primaryKey")
     fields: list[DeclaredColumn] = Field(default_factory=list)
-    foreign_keys: Annotated[list[str], BeforeValidator(_format_foreign_keys)] = Field(
+    foreign_keys: Annotated[list[ForeignKey], BeforeValidator(_parse_foreign_keys)] = Field(
         default_factory=list, alias="foreignKeys"
     )
 

@@ -1,6 +1,6 @@
 """Count rows as their outcome is decided, and pass the differing ones to the sink."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -54,9 +54,10 @@ class DiffAccumulator:
         for buffer in self.unmatched_buffers.values():
             buffer.close()
 
-    def add_unchanged(self, pair_count: int) -> None:
-        """Count `pair_count` pairs of equal rows."""
+    def add_unchanged(self, pair_count: int, tolerated_columns: Iterable[str] = ()) -> None:
+        """Count `pair_count` pairs of equal rows, and record the columns that needed tolerance."""
         self.counts.unchanged += pair_count
+        self.counts.tolerated_columns.update(tolerated_columns)
 
     def mark_upper_bound(self) -> None:
         """Record that tolerance matching may have missed some pairs."""

@@ -193,6 +193,20 @@ class RowComparator:
                 difference_masks[name] = mask
         return difference_masks
 
+    def find_tolerated_columns(
+        self,
+        inequality_masks: Mapping[str, Mask],
+        difference_masks: Mapping[str, Mask],
+        is_pair: Mask | bool = True,
+    ) -> set[str]:
+        """Return the columns that have unequal values within tolerance in a row of `is_pair`."""
+        return {
+            column.name
+            for column in self.tolerance_columns
+            if (is_unequal := inequality_masks.get(column.float_column or "")) is not None
+            and ((is_unequal & is_pair) > difference_masks.get(column.name, False)).any()
+        }
+
     def hash_rows(
         self, frame: pl.DataFrame, columns: Sequence[str], seed: int = DEFAULT_SEED
     ) -> Hashes:

@@ -70,6 +70,8 @@ class RowCounts:
     removed: int = 0
     added: int = 0
     changed_by_column: Counter[str] = field(default_factory=Counter)
+    tolerated_columns: set[str] = field(default_factory=set)
+    """The columns in which some pair of values is unequal, but within tolerance."""
     multiplicity_changed: int = 0
     """Without a key: the distinct rows that both tables have, but not equally often."""
     is_upper_bound: bool = False

@@ -37,6 +37,7 @@ class PudlDiffConfig(dg.Config):
         None, description="The path of a rules file. Default: PUDL_DIFF_RULES."
     )
     tables: list[str] | None = Field(None, description="Names or globs of the tables to compare.")
+    exclude: list[str] | None = Field(None, description="Names or globs of tables to leave out.")
     where: str | None = Field(
         None, description="A SQL condition: compare only the rows that match it."
     )

@@ -44,6 +44,10 @@ _SIDES_BY_KIND: dict[RowKind, tuple[Side, ...]] = {
 }
 
 
+class MissingColumnError(SettingsError):
+    """A condition names a column that the table lacks."""
+
+
 class DifferingRows:
     """A table's differing rows, read lazily. If no row differs, frames have no data columns.
 
@@ -191,9 +195,10 @@ class DifferingRows:
         """Compares the columns that changed, under the report's tolerances."""
         options = self._saved.report.options
         tolerance = Tolerance(options.rtol, options.atol)
+        rule = options.for_table(self._table.right_table_name)
         column_tolerances = {
             self._right_names.get(name, name): tolerance._replace(**t.model_dump(exclude_none=True))
-            for name, t in options.for_table(self._table.right_table_name).tolerance.items()
+            for name, t in (rule.tolerance | self._table.column_tolerances).items()
         }
         left, right = self._tables["left"], self._tables["right"]
         names = [n for n in self._table.column_changes if n in left.fields and n in right.fields]
@@ -239,7 +244,7 @@ class DifferingRows:
         names = [self._right_names.get(name, name) for name in predicate.columns]
         if self._tables and not any(t.fields.keys() >= {*names} for t in self._tables.values()):
             unknown_name = next((name for name in names if name not in self._aliases), None)
-            raise SettingsError(
+            raise MissingColumnError(
                 f"Can't use where = {where!r}: neither side of the table has all of its columns"
                 if unknown_name is None
                 else f"Can't use where = {where!r}: the table has no column {unknown_name!r}."

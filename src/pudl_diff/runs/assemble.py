@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from pudl_diff._version import __version__
 from pudl_diff.dataset_report import PudlDiffReport, PudlDiffSummary
+from pudl_diff.formatting import format_list
 from pudl_diff.history.recording import record_history
 from pudl_diff.reports.layout import HISTORY_PATH, list_table_files
 from pudl_diff.reports.reader import SavedReport
@@ -14,7 +15,11 @@ from pudl_diff.reports.writer import FileContents
 from pudl_diff.runs.compare import build_failed_table_report
 from pudl_diff.runs.input_changes import detect_input_changes
 from pudl_diff.runs.plan import ComparisonPlan, TableTask, find_expected_drops
-from pudl_diff.runs.unused_settings import describe_unknown_columns, describe_unused_rules
+from pudl_diff.runs.unused_settings import (
+    describe_unknown_columns,
+    describe_unused_rules,
+    mark_unmatched_conditions,
+)
 from pudl_diff.table_report import TableDiffReport
 
 type Renderer = Callable[[SavedReport], FileContents]
@@ -33,6 +38,7 @@ def assemble_report(
     `tasks` lists the files from which `results` were computed. The result of a table whose files
     have changed since is replaced by an error. `redact` is applied before any file is written.
     """
+    results = mark_unmatched_conditions([*results, *plan.unreadable_tables])
     tables = dict(sorted(((table.left_table_name, table) for table in results), key=lambda t: t[0]))
     error = plan.error or _describe_missing_results(plan, tables)
     if not error:
@@ -63,6 +69,7 @@ def assemble_report(
         unselected_table_count=plan.unselected_table_count,
         skipped_in_left=plan.left.skipped_paths,
         skipped_in_right=plan.right.skipped_paths,
+        separate_datasets=sorted({*plan.left.separate_datasets, *plan.right.separate_datasets}),
         expected_drops=find_expected_drops(plan),
         lineage=plan.lineage,
         summary=PudlDiffSummary.from_tables(tables),
@@ -70,7 +77,13 @@ def assemble_report(
         error=error and redact_text(error, published_roots),
     )
     if not plan.error:
-        report = report.model_copy(update={"unused_rules": list(describe_unused_rules(report))})
+        report = report.model_copy(
+            update={
+                "unused_rules": list(
+                    describe_unused_rules(report, plan.left.table_names | plan.right.table_names)
+                )
+            }
+        )
     if redact:
         report = redact(report)
     if plan.history:
@@ -88,4 +101,4 @@ def _describe_missing_results(
     plan: ComparisonPlan, tables: dict[str, TableDiffReport]
 ) -> str | None:
     missing = [name for name in plan.compared_tables if name not in tables]
-    return f"No result came back for {', '.join(missing[:5])}" if missing else None
+    return f"No result came back for {format_list(missing)}" if missing else None

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, TypedDict
 
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
 from pudl_diff.analysis.schemas import compare_descriptors
+from pudl_diff.config.rules import ColumnTolerance
 from pudl_diff.datasets.download import DownloadCache, require_local_files_unchanged
 from pudl_diff.engine import SIDES, ComparisonSpec, RowCounts, Side
-from pudl_diff.errors import DatasetError, PudlDiffError, format_error
+from pudl_diff.errors import DatasetError, PudlDiffError, format_error, is_failure
 from pudl_diff.formatting import escape_surrogates
 from pudl_diff.memory import MemoryPool, MemoryReservation
 from pudl_diff.parquet.pandas_metadata import UNNAMED_INDEX
@@ -77,8 +78,7 @@ def compare_table(
                 report_progress,
             )
     except BaseException as error:
-        # A Polars panic is not an `Exception`, but it too must fail only this table.
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+        if not is_failure(error):
             raise
         logger.info("Comparing %r failed", task.name, exc_info=True)
         message = format_error(error)
@@ -145,7 +145,7 @@ def _compare_sources(
             except UnreadableColumnError as error:
                 stored_names = {new: old for old, new in error.table.renames.items()}
                 name = stored_names.get(error.column, error.column)
-                if name not in rule.ignore:
+                if not rule.list_ignored_columns([name]):
                     side = (
                         "right"
                         if error.table.files is right.files and left is not right
@@ -210,6 +210,11 @@ def _compare_tables(
         ignored_columns=pair.ignored_columns,
         selected_columns=pair.selected_columns,
         applied_where=pair.applied_where,
+        column_tolerances={
+            name: ColumnTolerance(**tolerance._asdict())
+            for name, tolerance in pair.spec.column_tolerances.items()
+        },
+        tolerated_columns=sorted(counts.tolerated_columns) if counts else [],
         descriptor_changes=list(
             compare_descriptors(
                 task.left.declared, task.right.declared, pair.schema_diff.renamed_columns

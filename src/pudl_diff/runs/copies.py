@@ -126,6 +126,7 @@ def _select_table_names(dataset: Dataset, options: DiffOptions, *, is_right: boo
         name
         for name in dataset.tables
         if not patterns or name in patterns or any(matches_table_pattern(p, name) for p in patterns)
+        if not options.is_excluded(name)
     ]
 
 

@@ -1,6 +1,5 @@
 """Converting a caller's frames to Parquet datasets."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pudl_diff.config.defaults import FRAME_TABLE_NAME
+from pudl_diff.config.rules import TableRule
 from pudl_diff.dataset_report import DatasetInfo
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.root import Root
@@ -28,19 +28,19 @@ _CONVERSION_ERRORS = (
 )
 
 
-def open_frame_dataset(
-    frame: Any, directory: Path, side: str, ignored_columns: Collection[str]
-) -> Dataset:
+def open_frame_dataset(frame: Any, directory: Path, side: str, rule: TableRule) -> Dataset:
     """Write `frame` to `directory` with `save_frame`, and open it as a dataset of one table."""
     path = directory / f"{FRAME_TABLE_NAME}.parquet"
-    save_frame(frame, path, side, ignored_columns)
+    save_frame(frame, path, side, rule)
     return replace(open_dataset(Root.at(path)), info=DatasetInfo(root=f"the {side} frame"))
 
 
-def save_frame(frame: Any, path: Path, side: str, ignored_columns: Collection[str]) -> None:
+def save_frame(
+    frame: Any, path: Path, side: str, rule: TableRule, replaced_names: tuple[str, ...] = ()
+) -> None:
     """Write a Polars frame or lazy frame, a pandas or GeoPandas frame, or an Arrow table.
 
-    A column in `ignored_columns` that cannot be converted is written as nulls.
+    A column that `rule` ignores and that cannot be converted is written as nulls.
 
     Raises:
         SettingsError: `frame` is none of those.
@@ -53,8 +53,12 @@ def save_frame(frame: Any, path: Path, side: str, ignored_columns: Collection[st
         _write_frame(frame, path)
     except _CONVERSION_ERRORS as error:
         name = _find_failing_column(frame, path)
-        if isinstance(name, str) and name in ignored_columns:
-            save_frame(_replace_with_nulls(frame, name), path, side, {*ignored_columns} - {name})
+        if (
+            isinstance(name, str)
+            and name not in replaced_names
+            and rule.list_ignored_columns([name])
+        ):
+            save_frame(_replace_with_nulls(frame, name), path, side, rule, (*replaced_names, name))
             return
         subject = (
             f"Column {name!r} of the {side} frame" if name is not None else f"The {side} frame"

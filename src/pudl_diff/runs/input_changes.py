@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pudl_diff.config.rules import matches_table_pattern
 from pudl_diff.datasets.dataset import Dataset, TableSource, open_dataset
 from pudl_diff.datasets.identity import describe_file_change
+from pudl_diff.formatting import format_list
 from pudl_diff.runs.plan import ComparisonPlan, DatasetSnapshot, TableTask
 
 
@@ -55,14 +56,16 @@ def _describe_dataset_change(
     if not _has_selection(plan):
         names |= side.skipped_paths.keys() ^ current.skipped_paths.keys()
     if names:
-        examples = ", ".join(sorted(names)[:5])
+        examples = format_list(sorted(names))
         return f"{side.root} gained or lost files during the comparison: {examples}"
     return None
 
 
 def _is_selected(plan: ComparisonPlan, name: str) -> bool:
     """Return whether the run's table selection includes a table called `name`."""
-    if not _has_selection(plan):
+    if plan.options.is_excluded(name):
+        return False
+    if not _has_selection(plan) or (plan.options.exclude and not plan.options.tables):
         return True
     planned_names = (*plan.compared_tables, *plan.only_in_left, *plan.only_in_right)
     return name in (*planned_names, plan.options.right_table) or any(

@@ -36,6 +36,7 @@ from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.writer import ReportDirectory
 from pudl_diff.runs.table_renames import adapt_options, infer_renames, list_stated_renames
 from pudl_diff.storage.scratch import get_scratch_root
+from pudl_diff.table_report import TableDiffReport
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class DatasetSnapshot:
     descriptor_file: FileMetadata | None
     table_names: frozenset[str]
     skipped_paths: dict[str, str]
+    separate_datasets: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class ComparisonPlan:
     unbuilt_tables: tuple[str, ...] = ()
     renamed_tables: tuple[TableRename, ...] = ()
     unmatched_row_counts: dict[str, int] = field(default_factory=dict)
+    unreadable_tables: tuple[TableDiffReport, ...] = ()
+    """An error report for each new table that can't be read."""
     unselected_table_count: int = 0
     lineage: dict[str, list[str]] | None = None
     history: InheritedHistory | None = None
@@ -260,9 +264,13 @@ def _inspect_unmatched_tables(
     expected_drops = find_expected_drops(plan)
     dropped = [shapes[n] for n in plan.only_in_left if n in shapes and n not in expected_drops]
     new = [shapes[name] for name in plan.only_in_right if name in shapes]
+    renames = infer_renames(dropped, new, plan.options, reader)
+    excluded |= {rename.right for rename in renames}
+    new_sources = [right.tables[name] for name in plan.only_in_right if name not in excluded]
     return replace(
         plan,
-        renamed_tables=(*plan.renamed_tables, *infer_renames(dropped, new, plan.options, reader)),
+        renamed_tables=(*plan.renamed_tables, *renames),
+        unreadable_tables=reader.find_unreadable_tables(new_sources, plan.options),
         unmatched_row_counts={name: shape.row_count for name, shape in shapes.items()},
     )
 
@@ -312,7 +320,12 @@ def require_distinct_output(output: Root, *input_roots: Root) -> None:
 def _snapshot_dataset(dataset: Dataset) -> DatasetSnapshot:
     table_names = frozenset(dataset.tables)
     return DatasetSnapshot(
-        dataset.root, dataset.info, dataset.descriptor_file, table_names, dataset.skipped_paths
+        dataset.root,
+        dataset.info,
+        dataset.descriptor_file,
+        table_names,
+        dataset.skipped_paths,
+        dataset.separate_datasets,
     )
 
 
@@ -333,6 +346,7 @@ def _pair_tables(
     ]
     if patterns := options.tables or single_file_names:
         names = sorted({name for pattern in patterns for name in _select_tables(pattern, names)})
+    names = [name for name in names if not options.is_excluded(name)]
     return (
         [
             (left.tables[n], right.tables[n])
@@ -368,6 +382,8 @@ def _is_unbuilt(right: Dataset, name: str) -> bool:
 
 
 def _describe_empty_comparison(options: DiffOptions) -> str:
+    if options.exclude:
+        return f"No selected table is on both sides after excluding {', '.join(options.exclude)}"
     if options.tables:
         return f"No table that matches {', '.join(options.tables)} is on both sides"
     return "The two datasets have no table in common"

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pudl_diff.analysis.roles import find_identifiers
 from pudl_diff.analysis.schemas import choose_key, compare_schemas
 from pudl_diff.concurrency import run_ordered
 from pudl_diff.config.options import DiffOptions
@@ -60,7 +61,10 @@ class TablePair:
         self._renames: list[ColumnRename] = []
         self._exact_columns = left.exact_columns, right.exact_columns
         all_columns = {*left.fields, *right.fields, *left.excluded_columns}
-        self.ignored_columns = [name for name in self.rule.ignore if name in all_columns]
+        self.ignored_columns = self.rule.list_ignored_columns(
+            sorted(all_columns), [name for d in self._declared if d for name in d.key]
+        )
+        self.rule = self.rule.model_copy(update={"ignore": self.ignored_columns})
         selection = self.rule.columns
         self.selected_columns = [n for n in selection if n in all_columns] if selection else None
 
@@ -203,10 +207,18 @@ class TablePair:
     def _build_spec(self, uncompared_columns: set[str]) -> ComparisonSpec:
         columns = [name for name in self.shared_columns if name not in uncompared_columns]
         tolerance = Tolerance(self._options.rtol, self._options.atol)
-        column_tolerances = dict.fromkeys(set.union(*self._exact_columns), Tolerance(0, 0))
+        float_columns = [n for n in columns if n not in self.key.columns and self._has_floats(n)]
+        exact_columns = find_identifiers(float_columns, self._declared).union(*self._exact_columns)
+        tolerances = {name: Tolerance(0, 0) for name in float_columns if name in exact_columns}
         for name, setting in self.rule.tolerance.items():
-            column_tolerances[name] = tolerance._replace(**setting.model_dump(exclude_none=True))
-        return ComparisonSpec(columns, self.key.columns, tolerance, column_tolerances)
+            if name in float_columns:
+                tolerances[name] = tolerance._replace(**setting.model_dump(exclude_none=True))
+        return ComparisonSpec(columns, self.key.columns, tolerance, tolerances)
+
+    def _has_floats(self, name: str) -> bool:
+        """Return whether a tolerance can apply to the shared column `name`."""
+        categories = {get_type_category(t.fields[name].type) for t in (self.left, self.right)}
+        return "integer" not in categories and bool(categories & {"float", "list", "struct"})
 
     def _describe_unused_settings(self) -> Iterator[str]:
         shared_columns, partition_by = self.shared_columns, self.rule.partition_by
@@ -214,9 +226,7 @@ class TablePair:
             if name not in shared_columns:
                 hint = format_suggestion(name, shared_columns)
                 yield f"A tolerance is set for {name!r}, which is not in both tables.{hint}"
-                continue
-            categories = {get_type_category(t.fields[name].type) for t in (self.left, self.right)}
-            if "integer" in categories or not categories & {"float", "list", "struct"}:
+            elif not self._has_floats(name):
                 yield f"A tolerance is set for {name!r}, but only floats have one"
         if partition_by is not None and partition_by not in shared_columns:
             hint = format_suggestion(partition_by, shared_columns)

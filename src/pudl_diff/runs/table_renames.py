@@ -111,7 +111,11 @@ def _match_shapes(
 ) -> tuple[tuple[str, ...], float]:
     """Return the shared columns and their fraction of the wider table, or none for a mismatch."""
     shorter, longer = sorted((left.row_count, right.row_count))
-    ignored = {name for t in (left, right) for name in options.for_table(t.source.name).ignore}
+    ignored = {
+        name
+        for t in (left, right)
+        for name in options.for_table(t.source.name).list_ignored_columns(t.columns)
+    }
     left_columns, right_columns = left.columns - ignored, right.columns - ignored
     shared = left_columns & right_columns
     if not shared or shorter < max(_MIN_SHARED_ROWS, _MIN_FRACTION_OF_LARGER_TABLE * longer):

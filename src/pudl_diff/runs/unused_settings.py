@@ -19,9 +19,27 @@ def describe_unknown_columns(
     return None
 
 
-def describe_unused_rules(report: PudlDiffReport) -> Iterator[str]:
-    """Yield a description of each `expected` entry and table setting that had no effect."""
+def mark_unmatched_conditions(tables: list[TableDiffReport]) -> list[TableDiffReport]:
+    """Return `tables`, with a mark on those whose condition selected no row in any table."""
+    unmatched_conditions = {
+        condition
+        for condition in {table.applied_where for table in tables}
+        if condition and not any(_may_have_selected_rows(table, condition) for table in tables)
+    }
+    return [
+        table.model_copy(update={"is_condition_unmatched": True})
+        if table.applied_where in unmatched_conditions
+        else table
+        for table in tables
+    ]
+
+
+def describe_unused_rules(report: PudlDiffReport, table_names: Collection[str]) -> Iterator[str]:
+    """Yield a description of each setting that had no effect on the datasets' `table_names`."""
     options = report.options
+    for pattern in options.exclude:
+        if not any(matches_table_pattern(pattern, name) for name in table_names):
+            yield f"exclude {pattern}"
     matched_indices = {match.rule for match in report.get_rule_matches()}
     for index, rule in enumerate(options.rules.expected):
         if index not in matched_indices:
@@ -48,7 +66,7 @@ def _describe_unused_settings(
     pattern: str, rule: TableRule, tables: Collection[TableDiffReport]
 ) -> Iterator[str]:
     for column in rule.ignore:
-        if not any(column in table.ignored_columns for table in tables):
+        if not any(matches_table_pattern(column, n) for t in tables for n in t.ignored_columns):
             yield f"ignore {column} in {pattern}"
     for column in _list_unknown_columns(rule.columns, tables):
         yield f"column {column} in {pattern}"

@@ -8,12 +8,12 @@ from typing import Literal, Self
 from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.explain.change_group import ChangeGroup
 from pudl_diff.explain.origins import ChangeGraph, GroupOrigin
-from pudl_diff.formatting import format_count
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.views.findings.columns import format_transition, format_value
 from pudl_diff.views.findings.constants import describe_constant
 from pudl_diff.views.findings.schema import describe_type_change
 from pudl_diff.views.history import describe_table_history, get_history_rank
-from pudl_diff.views.labels import format_label, format_list
+from pudl_diff.views.labels import format_label
 
 _MAX_LISTED_PAIRS = 3
 _MAX_DESCRIBED_ORIGINS = 3

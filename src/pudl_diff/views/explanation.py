@@ -12,13 +12,13 @@ from pudl_diff.concurrency import map_concurrently
 from pudl_diff.explain.change_group import MIN_GROUP_TABLES
 from pudl_diff.explain.groups import Grouping, find_change_groups
 from pudl_diff.explain.origins import ChangeGraph
-from pudl_diff.formatting import format_count
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.views.change_groups import GroupSummary
 from pudl_diff.views.findings import Finding, FindingKind, list_findings
 from pudl_diff.views.findings.constants import describe_constant
 from pudl_diff.views.history import get_history_rank
-from pudl_diff.views.labels import format_label, format_list
+from pudl_diff.views.labels import format_label
 from pudl_diff.views.summary import ReportSummary, TableSummary, describe_table_rename
 
 # What these findings report is in the groups or the notes, if a table's counts are. Any other kind
@@ -52,9 +52,12 @@ _NOTE_KINDS: set[FindingKind] = {
     "descriptor_changed",
     "nullability_changed",
     "expected_change",
+    "no_rows_selected",
 }
 # The headline counts the tables that have these warnings.
-_SELECTION_WARNINGS = ("missing_column", "where_not_applied")
+_SELECTION_WARNINGS = ("missing_column",)
+# The summary has one line for each of these, with their tables.
+_OMISSION_KINDS = ("ignored_columns", "column_tolerances", "within_tolerance")
 
 
 class SharedNote(NamedTuple):
@@ -161,7 +164,11 @@ class Explanation:
         """Return the findings of the table `name`, less the warnings that most tables repeat."""
         is_identical = self.saved.report.tables[name].is_identical
         omitted_kinds = [*_SELECTION_WARNINGS, *(["no_descriptor"] if is_identical else [])]
-        return [f for f in self.findings[name] if f.warning_kind not in omitted_kinds]
+        return [
+            finding
+            for finding in self.findings[name]
+            if finding.warning_kind not in omitted_kinds and finding.kind not in _OMISSION_KINDS
+        ]
 
     @property
     def warnings(self) -> list[str]:

@@ -1,8 +1,8 @@
 """What history says of a report's tables, as sentences and as a sort key."""
 
-from pudl_diff.formatting import format_count
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.history_report import TableHistory
-from pudl_diff.views.labels import format_label, format_list
+from pudl_diff.views.labels import format_label
 
 _KIND_NAMES = {"rows_added": "added rows", "rows_removed": "removed rows", "schema": "the schema"}
 

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from rich.cells import cell_len, set_cell_size
 
-from pudl_diff.formatting import escape_control_characters, format_bytes, format_count
+from pudl_diff.formatting import escape_control_characters, format_bytes, format_count, format_list
 from pudl_diff.history.row_events import CellValue, RowEvent, RowSearch
 from pudl_diff.history.series import NIGHTLY_TAG_PATTERN, TableRecord
 from pudl_diff.views.history_summary import BuildSummary, HistoryView
-from pudl_diff.views.labels import format_label, format_list, trim_common_prefix
+from pudl_diff.views.labels import format_label, trim_common_prefix
 from pudl_diff.views.links import Link
 from pudl_diff.views.markdown import escape_markdown
 from pudl_diff.views.summary import ChangeCounts

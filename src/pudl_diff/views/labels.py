@@ -1,6 +1,5 @@
 """Names and cell values as short strings that keep their differences visible."""
 
-from collections.abc import Sequence
 from os.path import commonprefix
 
 from pudl_diff.formatting import escape_control_characters
@@ -21,12 +20,6 @@ def format_label(text: str | None) -> str:
     label = escape_control_characters(truncate_middle(text, MAX_LABEL_LENGTH))
     needs_quotes = text in ("", "null") or text != text.strip(" ") or "  " in text
     return f'"{label}"' if needs_quotes else label
-
-
-def format_list(items: Sequence[str], max_items: int = 5) -> str:
-    """Join the first `max_items` of `items` with commas, and append the count of the others."""
-    suffix = f" and {len(items) - max_items:,} more" if len(items) > max_items else ""
-    return ", ".join(item or '""' for item in items[:max_items]) + suffix
 
 
 def truncate_middle(text: str, max_length: int) -> str:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pudl_diff.formatting import escape_control_characters, format_count
+from pudl_diff.formatting import escape_control_characters, format_count, format_list
 from pudl_diff.reports.layout import REPORT_MARKDOWN
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.writer import FileContents
 from pudl_diff.views.change_groups import GroupSummary, list_section_details
 from pudl_diff.views.explanation import Explanation
-from pudl_diff.views.labels import format_list, truncate_middle
+from pudl_diff.views.labels import truncate_middle
 from pudl_diff.views.summary import (
     ChangeCounts,
     TableSummary,
@@ -98,6 +98,8 @@ def _render_overview(explanation: Explanation) -> Iterator[str]:
             yield f"- **{heading}:** {escape_markdown(format_list(names, _MAX_NAMED_TABLES))}"
     for warning in explanation.warnings[:_MAX_WARNINGS]:
         yield f"- **Warning:** {escape_markdown(warning)}"
+    if (omitted_count := len(explanation.warnings) - _MAX_WARNINGS) > 0:
+        yield f"- Not listed: {format_count(omitted_count, 'more warning')}."
 
 
 def _render_groups(groups: list[GroupSummary]) -> str:

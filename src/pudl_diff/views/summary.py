@@ -1,17 +1,19 @@
 """The view model of a report: every renderer lays out the same ranking, groups and counts."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pudl_diff.dataset_report import DatasetInfo, PudlDiffReport, TableRename
-from pudl_diff.formatting import format_count, format_percentage
+from pudl_diff.formatting import format_count, format_list, format_percentage
 from pudl_diff.table_report import RowChanges, TableDiffReport, TableStatus
+from pudl_diff.views.findings.omissions import list_omissions
 from pudl_diff.views.findings.schema import summarize_schema_changes
 from pudl_diff.views.history import describe_table_history, get_history_rank
-from pudl_diff.views.labels import format_label, format_list
+from pudl_diff.views.labels import format_label
 
 type UnmatchedStatus = Literal["dropped", "expected drop", "new", "unbuilt"]
 """The status of a table that only one side has."""
@@ -143,15 +145,26 @@ class ReportSummary:
         totals = self.report.summary
         return ChangeCounts(totals.columns_added, totals.columns_changed, totals.columns_removed)
 
-    @property
-    def skipped_paths(self) -> dict[str, list[str]]:
-        """Each skipped path with its reason, under a heading for its side."""
-        sides = {"left": self.report.skipped_in_left, "right": self.report.skipped_in_right}
-        return {
-            f"Skipped on the {side}": [f"{path} ({reason})" for path, reason in paths.items()]
-            for side, paths in sides.items()
-            if paths
+    @cached_property
+    def omissions(self) -> dict[str, list[str]]:
+        """The columns and paths that were not compared, or not exactly, under headings."""
+        report = self.report
+        tables_by_label: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for name, table in report.tables.items():
+            for omission in list_omissions(table):
+                for label in omission.labels.values():
+                    tables_by_label[omission.heading][label].append(name)
+        lists = {
+            heading: [
+                f"{label} in {names[0] if len(names) == 1 else format_count(len(names), 'table')}"
+                for label, names in tables.items()
+            ]
+            for heading, tables in tables_by_label.items()
         }
+        for side, paths in (("left", report.skipped_in_left), ("right", report.skipped_in_right)):
+            lists[f"Skipped on the {side}"] = [f"{path} ({why})" for path, why in paths.items()]
+        lists["Separate datasets, not compared"] = report.separate_datasets
+        return {heading: items for heading, items in lists.items() if items}
 
     @property
     def history_warnings(self) -> list[str]:
@@ -160,13 +173,13 @@ class ReportSummary:
 
     @property
     def exclusions(self) -> dict[str, list[str]]:
-        """The unmatched tables and the skipped paths, under a heading for each reason."""
+        """The unmatched tables and `omissions`, under a heading for each reason."""
         groups = {
             _UNMATCHED_HEADINGS[status]: [_format_unmatched_table(table) for table in tables]
             for status, tables in self.unmatched_tables.items()
             if tables
         }
-        return groups | self.skipped_paths
+        return groups | self.omissions
 
     def list_table_names(self, status: TableStatus | UnmatchedStatus) -> list[str]:
         """Return the names of the tables with `status`, most severe first."""
@@ -181,11 +194,23 @@ def format_headline(report: PudlDiffReport) -> str:
         sentences.append(f"A declared key or unit changed in {count}.")
     if report.is_limited:
         sentences.append(describe_selection(report))
+    sentences += describe_omitted_columns(report)
     if paths := list(dict.fromkeys([*report.skipped_in_left, *report.skipped_in_right])):
         sentences.append(f"Skipped {format_count(len(paths), 'path')}: {format_list(paths, 3)}.")
     if len(sentences) > 1 and not sentences[0].endswith((".", "?")):
         sentences[0] += "."
     return " ".join(sentences)
+
+
+def describe_omitted_columns(report: PudlDiffReport) -> list[str]:
+    """Return a sentence on the columns of each kind of `list_omissions`."""
+    names_by_heading: dict[str, dict[str, None]] = defaultdict(dict)
+    for table in report.tables.values():
+        for omission in list_omissions(table):
+            names_by_heading[omission.heading] |= dict.fromkeys(map(format_label, omission.labels))
+    return [
+        f"{heading}: {format_list([*names], 2)}." for heading, names in names_by_heading.items()
+    ]
 
 
 def describe_selection(report: PudlDiffReport) -> str:
@@ -216,6 +241,8 @@ def _describe_row_selection(report: PudlDiffReport) -> Iterator[str]:
     if len(conditions) < len(tables):
         subject += f" in {len(conditions):,} of {len(tables):,} tables; the rest had no row filter"
     yield f"Limited to {subject}."
+    if unmatched := {table.applied_where: None for table in tables if table.is_condition_unmatched}:
+        yield f"No row of any table meets {format_list([*map(format_label, unmatched)], 2)}."
 
 
 def _describe_column_selection(report: PudlDiffReport) -> Iterator[str]:
@@ -233,9 +260,7 @@ def _describe_column_selection(report: PudlDiffReport) -> Iterator[str]:
 
 
 def _describe_table_selection(report: PudlDiffReport) -> str:
-    selected_count = len(
-        {*report.tables, *report.tables_only_in_left, *report.tables_only_in_right}
-    )
+    selected_count = len(ReportSummary(report).tables)
     if not (unselected_count := report.unselected_table_count):
         return f"Limited to the tables matching {format_list(report.options.tables, 3)}."
     if report.options.right_table:  # one name may count as both selected and unselected
@@ -327,7 +352,7 @@ def _classify_unmatched_tables(report: PudlDiffReport) -> dict[UnmatchedStatus, 
         status: [
             TableSummary(name, status, note, row_count=row_counts.get(name))
             for name, note in notes_by_name.items()
-            if name not in renamed
+            if name not in renamed and name not in report.tables
         ]
         for status, notes_by_name in notes.items()
     }
@@ -385,7 +410,13 @@ def _format_table_note(table: TableDiffReport, rename: TableRename | None) -> st
     if table.error:
         return "; ".join([*clauses, table.error])
     clauses += [] if table.rows else ["rows not compared"]
+    if any(warning.kind == "where_not_applied" for warning in table.warning_details):
+        clauses.append("condition not applied")
     clauses += summarize_schema_changes(table)
     if names := [format_label(name) for name in table.column_changes]:
         clauses.append(f"~ {format_list(names, _MAX_NOTE_COLUMNS)}")
+    clauses += [
+        f"{omission.heading.lower()}: {format_list([*omission.labels.values()], _MAX_NOTE_COLUMNS)}"
+        for omission in list_omissions(table)
+    ]
     return "; ".join(clauses)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from pudl_diff.formatting import escape_control_characters, format_count
+from pudl_diff.formatting import escape_control_characters, format_count, format_list
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.table_report import SizeComparison, TableDiffReport
 from pudl_diff.views.change_groups import list_section_details
 from pudl_diff.views.explanation import Explanation
-from pudl_diff.views.labels import format_list
 from pudl_diff.views.summary import (
     ChangeCounts,
     ReportSummary,
@@ -136,8 +135,6 @@ def _format_verbose_details(table: TableDiffReport) -> list[str]:
         lines.append(
             f"Key from the {table.key.source.replace('_', ' ')}: {', '.join(table.key.columns)}"
         )
-    if table.ignored_columns:
-        lines.append(f"Ignored: {', '.join(table.ignored_columns)}")
     resource_use = (
         ""
         if table.elapsed_seconds is None

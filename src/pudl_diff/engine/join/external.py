@@ -135,7 +135,7 @@ def _match_sorted_ranges(
         if is_deferred.sum() > max_deferred_count:
             is_deferred = is_on_boundary & is_unmatched
             is_deferred &= np.cumsum(is_deferred) <= max_deferred_count
-        matcher.accumulator.add_unchanged(int((~is_unmatched & ~is_deferred).sum()) // 2)
+        matcher.add_tolerance_matches(left_rows, right_rows, matching, ~is_unmatched & ~is_deferred)
         _add_to_buffers(remaining, _select_rows(left_rows, right_rows, is_unmatched & ~is_deferred))
         boundary_rows = _select_rows(left_rows, right_rows, is_deferred)
         matcher.check_cancelled()

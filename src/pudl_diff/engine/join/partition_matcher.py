@@ -55,8 +55,21 @@ class PartitionMatcher:
         if not matching.is_maximum:
             self.accumulator.mark_upper_bound()
         is_unmatched = matching.partners < 0
-        self.accumulator.add_unchanged(int((~is_unmatched).sum()) // 2)
+        self.add_tolerance_matches(left, right, matching, ~is_unmatched)
         return left.filter(is_unmatched[: left.height]), right.filter(is_unmatched[left.height :])
+
+    def add_tolerance_matches(
+        self, left: pl.DataFrame, right: pl.DataFrame, matching: Matching, is_selected: Mask
+    ) -> None:
+        """Count the pairs of `matching` whose rows `is_selected` marks as unchanged."""
+        indices = np.flatnonzero(is_selected[: left.height])
+        columns = self.comparator.float_columns
+        masks = self.comparator.compute_inequality_masks(
+            left[columns][indices],
+            right[columns][matching.partners[indices] - left.height],
+            columns,
+        )
+        self.accumulator.add_unchanged(len(indices), self.comparator.get_source_names(masks))
 
     def find_tolerance_matching(self, left: pl.DataFrame, right: pl.DataFrame) -> Matching:
         """Return a maximum matching among rows that agree on everything but their finite floats."""
@@ -104,6 +117,9 @@ class PartitionMatcher:
             left, right, self.comparator.all_columns
         )
         difference_masks = self.comparator.compute_difference_masks(left, right, inequality_masks)
+        self.accumulator.add_unchanged(
+            0, self.comparator.find_tolerated_columns(inequality_masks, difference_masks)
+        )
         self.accumulator.prepare_matched_rows(left, right, difference_masks)()
 
     def _pair_by_key(

@@ -39,6 +39,7 @@ class BatchResult:
     unchanged_count: int
     misaligned_count: int = 0
     """The pairs that cannot be the same row."""
+    tolerated_columns: set[str] = field(default_factory=set)
     matched_rows: MatchedRows | None = None
     residual_rows: FramePair | None = None
     provisional_hashes: dict[Side, Hashes] = field(default_factory=dict)
@@ -104,6 +105,9 @@ def compare_aligned_rows(
             side: comparator.hash_rows(frame, hashed_columns)[is_provisional]
             for side, frame in frames
         }
+    result.tolerated_columns = comparator.find_tolerated_columns(
+        inequality_masks, difference_masks, ~is_residual
+    )
     if is_residual.any():
         result.residual_rows = filter_frame(left, is_residual), filter_frame(right, is_residual)
         result.unchanged_count -= result.residual_rows[0].height
@@ -119,7 +123,9 @@ def compare_aligned_rows(
 
 def prepare_result(attempt: Attempt, result: BatchResult) -> Commit:
     """Return the commit that adds `result` to the state of `attempt`."""
-    commits: list[Commit] = [partial(attempt.accumulator.add_unchanged, result.unchanged_count)]
+    commits: list[Commit] = [
+        partial(attempt.accumulator.add_unchanged, result.unchanged_count, result.tolerated_columns)
+    ]
     if result.matched_rows:
         commits.append(attempt.accumulator.prepare_matched_rows(*result.matched_rows))
     commits += map(attempt.prepare_residual_rows, SIDES, result.residual_rows or (), strict=False)

@@ -7,6 +7,7 @@ from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.formatting import format_count, format_percentage
 from pudl_diff.views.charts.figure import Figure, format_change_kind
 from pudl_diff.views.charts.layout import Bar, build_bar_figure, compute_bar_fraction
+from pudl_diff.views.summary import ReportSummary
 
 
 def build_overview_figures(report: PudlDiffReport) -> list[Figure]:
@@ -15,7 +16,7 @@ def build_overview_figures(report: PudlDiffReport) -> list[Figure]:
         return []
     summary = report.summary
     tables = report.tables.values()
-    statuses = Counter(table.status for table in tables)
+    statuses = Counter[str](table.status for table in ReportSummary(report).tables)
     schemas = [(table, table.schema_diff) for table in tables if table.schema_diff]
     shared_column_count = sum(s.left_column_count - len(s.columns_only_in_left) for _, s in schemas)
     changed_column_count = sum(len({*s.dtype_changes, *t.column_changes}) for t, s in schemas)
@@ -27,9 +28,9 @@ def build_overview_figures(report: PudlDiffReport) -> list[Figure]:
         _build_totals_figure(
             "table",
             f"{statuses['identical']:,} of the {summary.table_count:,} on both sides identical",
-            added=len(report.tables_only_in_right),
+            added=statuses["new"],
             changed=statuses["changed"] + statuses["expected"],
-            removed=len(report.dropped_tables),
+            removed=statuses["dropped"] + statuses["expected drop"],
         ),
         _build_totals_figure(
             "row",

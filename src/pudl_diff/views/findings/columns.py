@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from pudl_diff.analysis.profile import ColumnContrast, ColumnProfile, TableProfile, ValueKind
-from pudl_diff.formatting import format_count, format_percentage
+from pudl_diff.formatting import format_count, format_list, format_percentage
 from pudl_diff.table_report import RowChanges
 from pudl_diff.views.findings.constants import describe_constant, format_number, format_upper_bound
 from pudl_diff.views.findings.model import Finding
-from pudl_diff.views.labels import format_label, format_list, trim_common_prefix, truncate_middle
+from pudl_diff.views.labels import format_label, trim_common_prefix, truncate_middle
 
 MAX_DESCRIBED_COLUMNS = 5
 

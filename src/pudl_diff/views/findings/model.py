@@ -46,6 +46,11 @@ type FindingKind = Literal[
     "limit_exceeded",
     "unexpected_change",
     "key_violation",
+    # What the comparison left out
+    "no_rows_selected",
+    "ignored_columns",
+    "column_tolerances",
+    "within_tolerance",
 ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pudl_diff.analysis.profile import ColumnProfile, InferredPairs, SuggestedKey
-from pudl_diff.formatting import format_count
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.table_report import RowChanges
 from pudl_diff.views.findings.columns import (
     MAX_DESCRIBED_COLUMNS,
@@ -11,7 +11,7 @@ from pudl_diff.views.findings.columns import (
     list_change_clauses,
 )
 from pudl_diff.views.findings.model import Finding
-from pudl_diff.views.labels import format_label, format_list
+from pudl_diff.views.labels import format_label
 
 
 def describe_inferred_pairs(

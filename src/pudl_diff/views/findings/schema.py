@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pudl_diff.analysis.profile import RowChange, TableProfile
-from pudl_diff.formatting import format_count
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.table_report import ColumnRename, SchemaDiffSummary, TableDiffReport
 from pudl_diff.views.charts.figure import SIGNS
 from pudl_diff.views.findings.model import Finding, FindingKind
-from pudl_diff.views.labels import format_label, format_list, trim_common_prefix, truncate_middle
+from pudl_diff.views.labels import format_label, trim_common_prefix, truncate_middle
 
 _MAX_LISTED_VALUES = 12
 _MAX_TYPE_LENGTH = 60

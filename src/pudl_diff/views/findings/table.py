@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pudl_diff.analysis.profile import RowChange, TableProfile
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ROW_CHANGES
-from pudl_diff.formatting import format_count, format_percentage
+from pudl_diff.formatting import format_count, format_list, format_percentage
 from pudl_diff.table_report import NonPkRowDiffSummary, TableDiffReport
 from pudl_diff.views.findings.columns import (
     MAX_DESCRIBED_COLUMNS,
@@ -15,9 +15,9 @@ from pudl_diff.views.findings.columns import (
     format_value,
 )
 from pudl_diff.views.findings.model import Finding
+from pudl_diff.views.findings.omissions import describe_omissions
 from pudl_diff.views.findings.pairs import are_most_rows_paired, describe_inferred_pairs
 from pudl_diff.views.findings.schema import describe_descriptor_changes, describe_schema_changes
-from pudl_diff.views.labels import format_list
 
 _MAX_NAMED_PARTITIONS = 3
 
@@ -43,6 +43,7 @@ def list_findings(
         *_describe_rule_matches(table, options),
         *_describe_key_violations(table),
         *describe_descriptor_changes(table),
+        *describe_omissions(table),
         *(
             Finding("warning", warning.message, warning_kind=warning.kind)
             for warning in table.warning_details

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pudl_diff.dataset_report import PudlDiffReport
-from pudl_diff.formatting import escape_control_characters, format_count
+from pudl_diff.formatting import escape_control_characters, format_count, format_list
 from pudl_diff.reports.layout import REPORT_JSON
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.views import links
@@ -17,10 +17,10 @@ from pudl_diff.views.detail import TableDetail
 from pudl_diff.views.findings import Finding, list_findings
 from pudl_diff.views.findings.schema import list_schema_changes
 from pudl_diff.views.html.row_data import serialize_row_grids
-from pudl_diff.views.labels import format_label, format_list
+from pudl_diff.views.labels import format_label
 from pudl_diff.views.row_coverage import describe_row_files
 from pudl_diff.views.row_grids import read_row_grids
-from pudl_diff.views.summary import ReportSummary, format_headline
+from pudl_diff.views.summary import ReportSummary, describe_omitted_columns, format_headline
 
 ROW_SCRIPTS = ("row_data.js", "row_export.js", "grid.js", "rows.js")
 
@@ -53,6 +53,7 @@ def render_verdict(report: PudlDiffReport) -> Markup:
         report=report,
         headline=format_headline(report),
         summary=ReportSummary(report),
+        has_omitted_columns=bool(describe_omitted_columns(report)),
     )
 
 
