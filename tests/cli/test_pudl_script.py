@@ -73,18 +73,18 @@ def test_run_pudl_diff_steps_produce_linked_summary(s3, gcs, left, right, tmp_pa
         **variables,
     )
     assert (result.returncode, result.stderr) == (1, "")
-    summary = (directory / SUMMARY).read_text()
+    summary = (directory / SUMMARY).read_text("utf-8-sig")
     assert HEADING in summary
     assert f"Left:  {defaults.NIGHTLY_ROOT}\n" in summary
 
     gcs.upload(copy_top_level_files(directory, tmp_path / "flat"), destination)
-    assert gcs.get(f"{destination}/{SUMMARY}").decode() == summary
+    assert gcs.get(f"{destination}/{SUMMARY}").decode("utf-8-sig") == summary
 
     result = run_shell(
         f'pudl_diff --from-report "$DIR/pudl_diff_report.json" > "$DIR/{SUMMARY}"', **variables
     )
     assert (result.returncode, result.stderr) == (1, "")
-    assert (directory / SUMMARY).read_text() == summary
+    assert (directory / SUMMARY).read_text("utf-8-sig") == summary
 
     result = run_command("--from-report", f"{destination}/pudl_diff_report.json")
     assert result.exit_code == 1
@@ -94,14 +94,14 @@ def test_run_pudl_diff_steps_produce_linked_summary(s3, gcs, left, right, tmp_pa
 
 
 def test_summary_is_written_by_command_api_and_copy(left, right, report, tmp_path):
-    summary = (report / SUMMARY).read_text()
+    summary = (report / SUMMARY).read_text("utf-8-sig")
     assert summary == run_command("--from-report", report).stdout
     run_command("--from-report", report, "-o", tmp_path / "copy")
-    assert (tmp_path / "copy" / SUMMARY).read_text() == summary
+    assert (tmp_path / "copy" / SUMMARY).read_text("utf-8-sig") == summary
     diff = pudl_diff.compare_datasets(left, right, output=tmp_path / "api")
-    assert (tmp_path / "api" / SUMMARY).read_text() == f"{diff}\n"
+    assert (tmp_path / "api" / SUMMARY).read_text("utf-8-sig") == f"{diff}\n"
     run_command("-l", left, "-r", left, "-o", report)
-    assert "Parity" in (report / SUMMARY).read_text()
+    assert "Parity" in (report / SUMMARY).read_text("utf-8-sig")
 
 
 def test_untracked_summary_is_kept_and_reported(left, right, tmp_path):
@@ -112,7 +112,7 @@ def test_untracked_summary_is_kept_and_reported(left, right, tmp_path):
         result = run_command("-l", left, "-r", right, "-o", output)
         assert result.exit_code == 1
         assert f"{SUMMARY} was not replaced" in result.stderr
-        assert (output / SUMMARY).read_text() == "mine"
+        assert (output / SUMMARY).read_text("utf-8-sig") == "mine"
 
 
 def test_comparison_output_can_be_redirected_to_summary(left, right, tmp_path):
@@ -123,7 +123,7 @@ def test_comparison_output_can_be_redirected_to_summary(left, right, tmp_path):
         DIR=tmp_path,
     )
     assert (result.returncode, result.stderr) == (1, "")
-    assert "IDENTICAL same" in (tmp_path / SUMMARY).read_text()
+    assert "IDENTICAL same" in (tmp_path / SUMMARY).read_text("utf-8-sig")
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown", "json"])

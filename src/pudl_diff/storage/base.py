@@ -16,8 +16,16 @@ _CONTENT_TYPES = {
     ".json": "application/json",
     ".md": "text/markdown; charset=utf-8",
     ".parquet": "application/vnd.apache.parquet",
+    ".txt": "text/plain; charset=utf-8",
     ".zip": "application/zip",
 }
+
+TEXT_FILE_ENCODING = "utf-8-sig"
+"""The codec of `.txt` and `.md` files: UTF-8 with a byte order mark.
+
+Other tools, such as gcloud, upload them with no charset, and a browser then guesses the encoding.
+JSON forbids the mark, so JSON files are ASCII.
+"""
 
 PARQUET_MAGIC = b"PAR1"
 

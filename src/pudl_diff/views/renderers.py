@@ -4,6 +4,7 @@ from pudl_diff.reports.layout import REPORT_SUMMARY
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.writer import FileContents, ReportDirectory
 from pudl_diff.runs.assemble import Renderer
+from pudl_diff.storage.base import TEXT_FILE_ENCODING
 from pudl_diff.views.markdown import render_markdown_files
 
 
@@ -28,4 +29,4 @@ def render_text_files(saved: SavedReport) -> FileContents:
         return {}
     from pudl_diff.views.terminal import format_report
 
-    return {REPORT_SUMMARY: f"{format_report(saved)}\n".encode()}
+    return {REPORT_SUMMARY: f"{format_report(saved)}\n".encode(TEXT_FILE_ENCODING)}
