@@ -210,7 +210,8 @@ def _open_directory(root: Root, recorded_root: Root, *, use_cache: bool) -> Data
         tables = {name: finder.validate_table(table)}
     else:
         tables = finder.find_tables()
-    skipped_paths = finder.find_skipped_paths(tables)
+    separate_datasets = finder.find_separate_datasets(tables)
+    skipped_paths = finder.find_skipped_paths(tables, separate_datasets)
     if not (tables or inventory.files or root.archive) and has_archive_suffix(str(root)):
         raise DatasetError(f"There is no zip archive at {root}")
     if not tables:
@@ -218,6 +219,7 @@ def _open_directory(root: Root, recorded_root: Root, *, use_cache: bool) -> Data
             "tables" if root.is_listable or descriptor else "descriptor to name its tables"
         )
         examples = [f". Skipped {path}: {reason}" for path, reason in skipped_paths.items()]
+        examples += [f". {path} is a separate dataset" for path in separate_datasets]
         raise DatasetError(f"{root} has no {missing_part}{''.join(examples[:3])}")
     provenance_fields = {"id", "created", "git_sha", "git_tags"}
     provenance = descriptor.model_dump(include=provenance_fields) if descriptor else {}
@@ -231,4 +233,5 @@ def _open_directory(root: Root, recorded_root: Root, *, use_cache: bool) -> Data
         is_single_table,
         skipped_paths,
         files_root=root,
+        separate_datasets=tuple(map(escape_surrogates, separate_datasets)),
     )

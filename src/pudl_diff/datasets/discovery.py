@@ -1,7 +1,8 @@
 """Assigning the files under a root to tables. docs/tables.md states the rules."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pudl_diff.concurrency import map_concurrently
@@ -15,6 +16,7 @@ from pudl_diff.formatting import escape_surrogates
 from pudl_diff.storage.base import PARQUET_MAGIC, AccessDeniedError
 
 _EXTENSION_REASON = "its extension is not .parquet, .parq or .pq"
+_DESCRIPTOR_PATH = re.compile(r".+/([^/]+_)?datapackage\.json")
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,51 @@ class TableFinder:
                 tables[name] = table
         return {name: self.validate_table(tables[name]) for name in sorted(tables)}
 
-    def find_skipped_paths(self, tables: dict[str, TableSource]) -> dict[str, str]:
-        """Return the reason for each path with Parquet data that none of `tables` includes."""
+    def find_separate_datasets(self, tables: dict[str, TableSource]) -> list[str]:
+        """Return the outermost subdirectories that have a descriptor and no file of `tables`.
+
+        Only a root's own descriptor can show that a subdirectory is not one of its tables.
+        """
+        if not self.has_declarations:
+            return []
+        table_directories = {
+            ancestor
+            for table in tables.values()
+            for file in table.files
+            for ancestor in paths.list_ancestors(file.name)
+        }
+        described_directories = {
+            path.rpartition("/")[0]
+            for path, file in self.inventory.files.items()
+            if _DESCRIPTOR_PATH.fullmatch(path) and not file.dangling_target
+        }
+        directories = set(filter(self._has_whole_tables, described_directories - table_directories))
+        return sorted(
+            path for path in directories if not directories & {*paths.list_ancestors(path)}
+        )
+
+    def _has_whole_tables(self, directory: str) -> bool:
+        """Whether `directory` has Parquet files, and is not hidden, one table or a partition."""
+        if any(
+            paths.is_hidden(segment) or paths.is_part_path(f"{segment}/")
+            for segment in directory.split("/")
+        ):
+            return False
+        parts = self.inventory.list_parts(directory)
+        return not all(paths.is_part_path(f.name.removeprefix(f"{directory}/")) for f in parts)
+
+    def find_skipped_paths(
+        self, tables: dict[str, TableSource], separate_datasets: Collection[str]
+    ) -> dict[str, str]:
+        """Return the reason for each path with Parquet data in no table or separate dataset."""
         assigned_paths = {file.name for table in tables.values() for file in table.files}
-        table_directories = {path.partition("/")[0] for path in assigned_paths}
+        used_directories = {p.partition("/")[0] for p in (*assigned_paths, *separate_datasets)}
         skipped_paths = {
             directory: f"the directory can't be listed: {cause}"
             for directory, cause in self.inventory.listing_errors.items()
+        }
+        assigned_paths |= {
+            file.name for path in separate_datasets for file in self.inventory.directories[path]
         }
         for path, file in self.inventory.files.items():
             if path in assigned_paths or not (may_contain_parquet(file) or self._is_misnamed(file)):
@@ -88,7 +128,7 @@ class TableFinder:
                 skipped_paths[path] = _EXTENSION_REASON
             else:
                 is_hidden = is_temporary(path) or paths.is_hidden(path.removeprefix(top_segment))
-                skipped_paths[path if top_segment in table_directories else top_segment] = (
+                skipped_paths[path if top_segment in used_directories else top_segment] = (
                     "the descriptor does not list it"
                     if self.has_declarations and not is_hidden
                     else "its Parquet files have hidden or temporary paths"
