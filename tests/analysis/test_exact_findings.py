@@ -92,13 +92,16 @@ def test_findings_check_format_1_2_constants_against_examples(right, factor, off
 
 def test_findings_count_all_rows_in_which_columns_change_together():
     left = pl.DataFrame({"id": INDEX, "a": 0, "b": 0, "c": 0})
-    diff = compare_tables(left, left.with_columns(a=1, b=1, c=(INDEX < 30).astype("i4")), key="id")
+    right = left.with_columns(a=1, b=1, c=(INDEX < 30).astype("i4"))
+    unchanged = left.with_columns(id=INDEX + 100)
+    diff = compare_tables(pl.concat([left, unchanged]), pl.concat([right, unchanged]), key="id")
     assert "a, b change together in 100 rows" in diff.findings
+    rows = ALL_CHANGED._replace(unchanged=100)
     format_1_2 = diff.profile.model_copy(
-        update={"together": [ColumnSet(columns=["a", "b"], rows=70)]}
+        update={"together": [ColumnSet(columns=["a", "b"], rows=80)]}
     )
-    texts = [finding.text for finding in describe_column_changes(format_1_2, ALL_CHANGED)]
-    assert "a, b change together, with no other column, in 70 rows" in texts
+    texts = [finding.text for finding in describe_column_changes(format_1_2, rows)]
+    assert "a, b change together, with no other column, in 80 rows" in texts
 
 
 @pytest.mark.parametrize(

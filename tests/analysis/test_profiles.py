@@ -48,7 +48,7 @@ def test_findings_describe_each_of_four_changes():
     assert "500 rows added in 2024, a new year" in findings
     assert 'fuel: 500 rows (33.3%), "gas" → "natural_gas"' in findings
     assert "mw: 40 rows (2.7%), multiplied by 1,000" in findings
-    assert "fuel accounts for all but 40 of 520 changed rows" in findings
+    assert "fuel is the only changed column in 480 of 520 changed rows" in findings
 
 
 @pytest.mark.parametrize(

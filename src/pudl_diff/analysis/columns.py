@@ -156,7 +156,9 @@ def profile_column(
     left, right = values
     value_pairs = pl.DataFrame({"left": _to_groupable(left), "right": _to_groupable(right)})
     top_counts = value_pairs.group_by("left", "right", maintain_order=True).len()
-    top_counts = top_counts.sort("len", descending=True, maintain_order=True).head(_MAX_EXAMPLES)
+    top_counts = top_counts.sort("len", descending=True, maintain_order=True)
+    rank = pl.int_range(pl.len()).over(pl.col("left").is_null(), pl.col("right").is_null())
+    top_counts = top_counts.filter(rank < _MAX_EXAMPLES)
     pairs = zip(
         _format_pairs(top_counts["left"], top_counts["right"]),
         top_counts["len"].to_list(),
@@ -198,6 +200,7 @@ def profile_column(
         shift_seconds=patterns.shift_seconds,
         case_only=patterns.case_only_count,
         space_only=patterns.whitespace_only_count,
+        normalization_only=patterns.normalization_only_count,
     )
 
 
@@ -230,7 +233,8 @@ def compare_column_distributions(
     top_counts = counts.filter(difference > 0).sort(
         difference, descending=True, maintain_order=True
     )
-    top_counts = top_counts.head(0 if are_distributions_equal else _MAX_EXAMPLES)
+    differing_value_count = 0 if are_distributions_equal else top_counts.height
+    top_counts = top_counts.head(min(differing_value_count, _MAX_EXAMPLES))
     is_quantity = kind == "number" and not is_identifier(name)
     medians = [_compute_median(to_floats(s)) if is_quantity else None for s in (removed, added)]
     return ColumnContrast(
@@ -248,6 +252,7 @@ def compare_column_distributions(
                 strict=True,
             )
         ],
+        differing_value_count=differing_value_count,
         removed_nulls=removed.null_count(),
         added_nulls=added.null_count(),
         removed_median=medians[0],
@@ -263,6 +268,7 @@ class _ChangePatterns:
     shift_seconds: Constant | None = None
     case_only_count: int = 0
     whitespace_only_count: int = 0
+    normalization_only_count: int = 0
 
 
 def _detect_change_patterns(kind: ValueKind, left: pl.Series, right: pl.Series) -> _ChangePatterns:
@@ -276,9 +282,13 @@ def _detect_change_patterns(kind: ValueKind, left: pl.Series, right: pl.Series) 
         sides = [cast_to_text(left), cast_to_text(right)]
         lowercase = [side.str.to_lowercase() for side in sides]
         without_whitespace = [side.str.replace_all(r"\s+", "") for side in sides]
+        normalized = [side.str.normalize("NFKC") for side in sides]
+        is_whitespace_only = without_whitespace[0] == without_whitespace[1]
+        is_normalization_only = (normalized[0] == normalized[1]) & ~is_whitespace_only
         return _ChangePatterns(
             case_only_count=int((lowercase[0] == lowercase[1]).sum()),
-            whitespace_only_count=int((without_whitespace[0] == without_whitespace[1]).sum()),
+            whitespace_only_count=int(is_whitespace_only.sum()),
+            normalization_only_count=int(is_normalization_only.sum()),
         )
     return _ChangePatterns()
 

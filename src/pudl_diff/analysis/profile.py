@@ -68,6 +68,7 @@ class ColumnProfile(ReportModel):
     """The number of changes that the fields below describe. If below `changed`, it is a seeded
     sample: the first `examined` rows of the sample file, or of the pairs file, that differ here."""
     pairs: list[ValuePair] = []
+    """The most frequent pairs, and since version 1.4.0 the most frequent to and from null."""
     examples: list[Example] = []
     typical_difference: float | None = None
     """For numbers, the median of `|right - left|`."""
@@ -76,6 +77,8 @@ class ColumnProfile(ReportModel):
     shift_seconds: Constant | None = None
     case_only: int = 0
     space_only: int = 0
+    normalization_only: int = 0
+    """Changes between strings with the same NFKC form, other than those of `space_only`."""
 
     @property
     def is_sampled(self) -> bool:
@@ -101,6 +104,8 @@ class ColumnContrast(ReportModel):
     same values in all removed rows as in all added rows."""
     values: list[ValueCount] = []
     """The values whose counts differ most."""
+    differing_value_count: int = 0
+    """The distinct values whose counts differ. Zero before version 1.4.0."""
     removed_nulls: int
     added_nulls: int
     removed_median: float | None = None

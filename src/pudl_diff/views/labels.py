@@ -1,8 +1,10 @@
 """Names and cell values as short strings that keep their differences visible."""
 
+from collections.abc import Sequence
 from os.path import commonprefix
 
 from pudl_diff.formatting import escape_control_characters
+from pudl_diff.views.lookalikes import escape_lookalikes, has_visible_difference
 
 MAX_LABEL_LENGTH = 120
 
@@ -18,8 +20,31 @@ def format_label(text: str | None) -> str:
     if text is None:
         return "null"
     label = escape_control_characters(truncate_middle(text, MAX_LABEL_LENGTH))
-    needs_quotes = text in ("", "null") or text != text.strip(" ") or "  " in text
-    return f'"{label}"' if needs_quotes else label
+    return f'"{label}"' if needs_quotes(text) else label
+
+
+def needs_quotes(text: str) -> bool:
+    """Return whether `text` is empty, reads as null or has invisible spaces."""
+    return text in ("", "null") or text != text.strip(" ") or "  " in text
+
+
+def expose_difference(left: str, right: str, max_length: int = MAX_LABEL_LENGTH) -> tuple[str, str]:
+    """Return an old and a new value that print differently, even if truncated to `max_length`."""
+    return trim_common_prefix(*escape_lookalikes(left, right), max_length)
+
+
+def expose_differences(texts: Sequence[str | None], max_length: int) -> list[str | None]:
+    """Apply `expose_difference` to each of a few `texts`, against the first that prints like it."""
+
+    def expose_text(text: str) -> str:
+        for other in texts:
+            if other is not None and other != text:
+                truncated = (truncate_middle(text, max_length), truncate_middle(other, max_length))
+                if not has_visible_difference(*truncated):
+                    return expose_difference(text, other, max_length)[0]
+        return text
+
+    return [text and expose_text(text) for text in texts]
 
 
 def truncate_middle(text: str, max_length: int) -> str:

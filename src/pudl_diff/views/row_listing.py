@@ -12,10 +12,13 @@ from pudl_diff.analysis.profile import DIFFERS_PREFIX, LEFT_PREFIX, RIGHT_PREFIX
 from pudl_diff.formatting import escape_control_characters
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.reports.row_reader import RowKind
+from pudl_diff.views.labels import expose_difference
+from pudl_diff.views.lookalikes import describe_normalization, escape_lookalikes
 from pudl_diff.views.markdown import escape_markdown
 
 # Python objects take many times the memory of a batch.
 _MAX_CONVERTED_CELLS = 50_000
+_MAX_MARKDOWN_VALUE_LENGTH = 600
 _LABELS: dict[RowKind, str] = {
     "changed": "changed",
     "paired": "changed (inferred pair)",
@@ -81,7 +84,9 @@ def render_text_rows(rows: Iterable[ListedRow], *, verbose: bool) -> Iterator[st
             yield escape_control_characters(f"  {_LABELS[row.kind]}  {', '.join(cells)}".rstrip())
             for name in row.changed_columns:
                 left, right = (_format_value(side[name]) for side in (row.left, row.right))
-                yield escape_control_characters(f"      {name}: {left} → {right}")
+                text = " → ".join(escape_lookalikes(left, right))
+                suffix = describe_normalization(left, right)
+                yield escape_control_characters(f"      {name}: {text}{suffix}")
 
 
 def render_markdown_rows(rows: Iterable[ListedRow]) -> Iterator[str]:
@@ -95,8 +100,12 @@ def render_markdown_rows(rows: Iterable[ListedRow]) -> Iterator[str]:
                 yield _join_cells("---" for _ in values)
             cells = {name: escape_markdown(_format_value(value)) for name, value in values.items()}
             for name in row.changed_columns:
-                old_value = escape_markdown(_format_value(row.left[name]))
-                cells[name] = f"{old_value} → **{cells[name]}**"
+                texts = [_format_value(side[name]) for side in (row.left, row.right)]
+                left, right = map(
+                    escape_markdown,
+                    expose_difference(texts[0], texts[1], _MAX_MARKDOWN_VALUE_LENGTH),
+                )
+                cells[name] = f"{left} → **{right}**{describe_normalization(*texts)}"
             yield _join_cells(cells.values())
 
 

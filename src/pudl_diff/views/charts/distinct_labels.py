@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from os.path import commonprefix
 
 from pudl_diff.views.labels import format_label
+from pudl_diff.views.lookalikes import escape_lookalikes, has_visible_difference
 
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 _WORD_SEPARATORS = " _-/"
@@ -30,6 +31,10 @@ def build_distinct_labels(
         neighbors = sorted_texts[max(index - 1, 0) : index] + sorted_texts[index + 1 : index + 2]
         prefix_length = max((len(commonprefix([text, other])) for other in neighbors), default=0)
         shortened[text] = _shorten_text(text, prefix_length, max_length)
+    shortened = {
+        text: _escape_lookalike(short_text, shortened.values())
+        for text, short_text in shortened.items()
+    }
     used_labels = set(reserved)
     labels = {}
     for category in unique_texts:
@@ -41,6 +46,15 @@ def build_distinct_labels(
         used_labels.add(normalized)
         labels[category] = label
     return labels
+
+
+def _escape_lookalike(text: str, other_texts: Iterable[str]) -> str:
+    """Escape where non-ASCII `text` differs from the first of `other_texts` that prints like it."""
+    if not text.isascii():
+        for other in other_texts:
+            if other != text and not has_visible_difference(text, other):
+                return escape_lookalikes(text, other)[0]
+    return text
 
 
 def _shorten_text(text: str, difference_index: int, max_length: int) -> str:

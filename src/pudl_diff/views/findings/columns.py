@@ -1,17 +1,32 @@
 """Findings about the values of a table's columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from pudl_diff.analysis.profile import ColumnContrast, ColumnProfile, TableProfile, ValueKind
+from pudl_diff.analysis.profile import (
+    ColumnContrast,
+    ColumnProfile,
+    TableProfile,
+    ValueKind,
+    ValuePair,
+)
 from pudl_diff.formatting import format_count, format_list, format_percentage
 from pudl_diff.table_report import RowChanges
+from pudl_diff.views.findings.co_changes import describe_co_changed_columns
 from pudl_diff.views.findings.constants import describe_constant, format_number, format_upper_bound
 from pudl_diff.views.findings.model import Finding
-from pudl_diff.views.labels import format_label, trim_common_prefix, truncate_middle
+from pudl_diff.views.labels import (
+    expose_difference,
+    expose_differences,
+    format_label,
+    needs_quotes,
+    truncate_middle,
+)
+from pudl_diff.views.lookalikes import describe_normalization
 
 MAX_DESCRIBED_COLUMNS = 5
 
 _MAX_VALUE_LENGTH = 40
+_MAX_LISTED_PAIRS = 3
 
 
 def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator[Finding]:
@@ -26,8 +41,8 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     if changed_row_count > dominant.alone >= changed_row_count / 2:
         yield Finding(
             "dominant_column",
-            f"{format_label(dominant.name)} accounts for all but "
-            f"{changed_row_count - dominant.alone:,} of {changed_row_count:,} changed rows",
+            f"{format_label(dominant.name)} is the only changed column in "
+            f"{dominant.alone:,} of {changed_row_count:,} changed rows",
             [dominant.name],
         )
     columns_with_pattern = [
@@ -42,7 +57,7 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     if counts := {column.name: column.changed for column in columns if column not in described}:
         labels = [f"{format_label(name)} ({count:,})" for name, count in counts.items()]
         yield Finding("other_changed_columns", f"Also changed: {format_list(labels)}", list(counts))
-    yield from _describe_co_changed_columns(profile, changed_row_count)
+    yield from describe_co_changed_columns(profile, rows)
 
 
 def describe_differing_columns(profile: TableProfile) -> Iterator[Finding]:
@@ -66,6 +81,10 @@ def describe_distribution_changes(profile: TableProfile, rows: RowChanges) -> It
     for distribution in distributions[:MAX_DESCRIBED_COLUMNS]:
         text = f"{format_label(distribution.name)}: {_describe_distribution(distribution)}{suffix}"
         yield Finding("distribution_changed", text, [distribution.name])
+    if names := [distribution.name for distribution in distributions[MAX_DESCRIBED_COLUMNS:]]:
+        labels = format_list([format_label(name) for name in names])
+        text = f"Values also differ in {format_count(len(names), 'column')}: {labels}{suffix}"
+        yield Finding("distribution_changed", text, names)
 
 
 def format_value(text: str | None, kind: ValueKind | None = None) -> str:
@@ -73,26 +92,42 @@ def format_value(text: str | None, kind: ValueKind | None = None) -> str:
     if text is None:
         return "null"
     text = truncate_middle(text, _MAX_VALUE_LENGTH)
-    return f'"{text}"' if kind == "text" else text
+    return f'"{text}"' if kind == "text" or needs_quotes(text) else text
 
 
-def _describe_co_changed_columns(
-    profile: TableProfile, changed_row_count: int
-) -> Iterator[Finding]:
-    group = next((group for group in profile.together if len(group.columns) > 1), None)
-    if group is None:
-        return
-    sampled_row_count = profile.sampled.get("changed", changed_row_count)
-    row_count = group.inclusive_row_count or group.rows
-    if row_count > 1 and row_count >= sampled_row_count / 10:
-        extent = (
-            f"{row_count:,} of {sampled_row_count:,} sampled rows"
-            if profile.together_is_sampled
-            else format_count(row_count, "row")
-        )
-        qualifier = "" if group.inclusive_row_count else ", with no other column,"
-        text = f"{format_list(group.columns)} change together{qualifier} in {extent}"
-        yield Finding("co_changed_columns", text, group.columns)
+def format_transition(left: str | None, right: str | None, kind: ValueKind) -> str:
+    """Format an old and a new value as `old → new`, so that their difference is visible."""
+    suffix = ""
+    if left is not None and right is not None:
+        suffix = describe_normalization(left, right)
+        left, right = expose_difference(left, right, _MAX_VALUE_LENGTH)
+    return f"{format_value(left, kind)} → {format_value(right, kind)}{suffix}"
+
+
+def format_null_transitions(
+    pairs: Sequence[ValuePair],
+    row_count: int,
+    kind: ValueKind,
+    format_extent: Callable[[int], str] = "{:,}".format,
+    sampled_fraction: float = 1,
+) -> str:
+    """Return a suffix such as ` (-9999 → null)` with the frequent ones of `pairs`, or else "".
+
+    Args:
+        pairs: Changes to null, or changes from null, the most frequent first.
+        row_count: All rows with that direction of change.
+        kind: The kind of the values.
+        format_extent: Formats the count of a pair that is not known to cover every row.
+        sampled_fraction: The fraction of the rows from which `pairs` were counted.
+    """
+    min_count = max(min(2, row_count), row_count * sampled_fraction / 10)
+    texts = [
+        format_transition(pair.left, pair.right, kind)
+        + ("" if pair.count == row_count else f" in {format_extent(pair.count)}")
+        for pair in pairs
+        if pair.count >= min_count
+    ]
+    return f" ({format_list(texts, _MAX_LISTED_PAIRS)})" if texts else ""
 
 
 def list_change_clauses(column: ColumnProfile) -> list[str]:
@@ -104,23 +139,45 @@ def list_change_clauses(column: ColumnProfile) -> list[str]:
         return description if count == column.changed else f"{description} in {count:,}"
 
     clauses = [append_extent(*pattern) for pattern in _describe_patterns(column)]
-    is_case_or_whitespace_only = column.examined in (column.case_only, column.space_only)
+    aspect_counts = {
+        "case": column.case_only,
+        "white space": column.space_only,
+        "Unicode normalization": column.normalization_only,
+    }
     has_non_null_changes = column.changed > column.to_null + column.from_null
-    if not clauses and not is_case_or_whitespace_only and has_non_null_changes:
+    if not clauses and column.examined not in aspect_counts.values() and has_non_null_changes:
         clauses = [_describe_typical_change(column)]
     clauses += [
         append_extent(count, f"changed only in {aspect}")
-        for count, aspect in ((column.case_only, "case"), (column.space_only, "white space"))
+        for aspect, count in aspect_counts.items()
         if count and count >= column.examined / 10
     ]
-    clauses += [
-        f"{'all' if count == column.changed else f'{count:,}'} {predicate}"
-        for count, predicate in ((column.to_null, "became null"), (column.from_null, "were null"))
-        if count
-    ]
+    clauses += _describe_null_changes(column)
     if column.non_finite_count:
         clauses.append(f"{column.non_finite_count:,} to or from NaN or infinity")
     return clauses
+
+
+def _describe_null_changes(column: ColumnProfile) -> Iterator[str]:
+    """Yield the counts of changes to and from null, each with its frequent values."""
+    pairs = column.all_pairs or column.pairs
+    is_sampled = column.is_sampled and not column.all_pairs
+    sampled_fraction = column.examined / column.changed if is_sampled else 1
+
+    def format_extent(count: int) -> str:
+        if is_sampled:
+            return f"{count:,} of {column.examined:,} sampled changes"
+        return f"{count:,}"
+
+    for count, predicate, null_pairs in (
+        (column.to_null, "became null", [pair for pair in pairs if pair.right is None]),
+        (column.from_null, "were null", [pair for pair in pairs if pair.left is None]),
+    ):
+        if count:
+            suffix = format_null_transitions(
+                null_pairs, count, column.kind, format_extent, sampled_fraction
+            )
+            yield f"{'all' if count == column.changed else f'{count:,}'} {predicate}{suffix}"
 
 
 def _describe_column(column: ColumnProfile, total_row_count: int) -> str:
@@ -133,11 +190,17 @@ def _describe_patterns(column: ColumnProfile) -> Iterator[tuple[int, str]]:
     """Yield the row count and the description of the constant, or of each frequent transition."""
     if description := describe_constant(column):
         yield description
-    else:
-        for pair in column.pairs[:3]:
-            is_frequent = pair.count > 1 and pair.count >= column.examined / 10
-            if is_frequent and pair.left is not None and pair.right is not None:
-                yield pair.count, format_transition(pair.left, pair.right, column.kind)
+    elif column.normalization_only < column.examined:
+        pairs = [
+            pair
+            for pair in column.pairs
+            if pair.count >= max(2, column.examined / 10) and None not in (pair.left, pair.right)
+        ]
+        listed_pairs = pairs[:_MAX_LISTED_PAIRS]
+        for pair in listed_pairs:
+            yield pair.count, format_transition(pair.left, pair.right, column.kind)
+        if len(pairs) > len(listed_pairs):
+            yield column.examined - sum(pair.count for pair in listed_pairs), "other changes"
 
 
 def _describe_typical_change(column: ColumnProfile) -> str:
@@ -167,14 +230,15 @@ def _describe_distribution(distribution: ColumnContrast) -> str:
         )
     if clauses:
         return "; ".join(clauses)
-    for direction, sign in (("fewer", -1), ("more", 1)):
-        for value in [v for v in distribution.values if sign * (v.added - v.removed) > 0][:2]:
-            label = format_value(value.value, distribution.kind)
-            clauses.append(f"{abs(value.added - value.removed):,} {direction} of {label}")
+    values = [
+        *[value for value in distribution.values if value.added < value.removed][:2],
+        *[value for value in distribution.values if value.added > value.removed][:2],
+    ]
+    texts = expose_differences([value.value for value in values], _MAX_VALUE_LENGTH)
+    for value, text in zip(values, texts, strict=True):
+        direction = "more" if value.added > value.removed else "fewer"
+        label = format_value(text, distribution.kind)
+        clauses.append(f"{abs(value.added - value.removed):,} {direction} of {label}")
+    if (other_count := distribution.differing_value_count - len(values)) > 0:
+        clauses.append(f"and different counts of {format_count(other_count, 'other value')}")
     return ", ".join(clauses)
-
-
-def format_transition(left: str | None, right: str | None, kind: ValueKind) -> str:
-    if left and right:
-        left, right = trim_common_prefix(left, right, _MAX_VALUE_LENGTH)
-    return f"{format_value(left, kind)} → {format_value(right, kind)}"
