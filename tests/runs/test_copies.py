@@ -1,14 +1,15 @@
 """Copying datasets before a comparison."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from support.pudl_deploys import make_build
-from support.tables import run_command, write_dataset
+from support.tables import write_dataset
 
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
-from pudl_diff.errors import SettingsError
+from pudl_diff.errors import DatasetError, SettingsError
 from pudl_diff.runs.copies import copy_datasets
 from pudl_diff.runs.local import run_comparison
 
@@ -37,7 +38,7 @@ def compare(build, tmp_path):
 
 
 def read_files(directory):
-    return {path.name: path.read_bytes() for path in directory.iterdir()}
+    return {path.name: path.read_bytes() for path in directory.glob("[!.]*")}
 
 
 def test_download_fetches_only_changed_tables_before_comparing(store, baseline, compare):
@@ -74,13 +75,10 @@ def test_directory_receives_only_selected_tables_of_archive(baseline, compare, t
 def test_directory_keeps_verified_and_unrelated_files(s3, baseline, compare, tmp_path):
     directory = shutil.copytree(baseline, tmp_path / "a")
     (directory / "notes.txt").write_text("kept")
-    (tmp_path / "linked").write_text("kept")
     (directory / "plants.parquet").unlink()
-    (directory / "plants.parquet").symlink_to(tmp_path / "linked")
     inode = (directory / "codes.parquet").stat().st_ino
     compare(s3.upload(baseline, s3.bucket()), left_directory=directory)
     assert read_files(directory) == read_files(baseline) | {"notes.txt": b"kept"}
-    assert (tmp_path / "linked").read_text() == "kept"
     assert (directory / "codes.parquet").stat().st_ino == inode
     assert s3.count_bytes_sent(r"/codes\.parquet") < (baseline / "codes.parquet").stat().st_size
 
@@ -152,14 +150,114 @@ def test_billing_project_is_in_every_gcs_request(gcs, baseline, compare, tmp_pat
     assert not [request.line for request in gcs.requests if "userProject=payer" not in request.line]
 
 
-def test_left_dir_replaces_symbolic_link_into_right_dir(tmp_path):
-    left = write_dataset(tmp_path / "left", {"plants": {"id": [1, 2]}})
-    right = write_dataset(tmp_path / "right", {"plants": {"id": [1, 3]}})
-    left_copy, right_copy = tmp_path / "left_copy", tmp_path / "right_copy"
-    write_dataset(right_copy, {"plants": {"id": [1, 2]}})
-    left_copy.mkdir()
-    (left_copy / "plants.parquet").symlink_to(right_copy / "plants.parquet")
-    copy_options = ("--left-dir", left_copy, "--right-dir", right_copy)
-    result = run_command("-l", left, "-r", right, "-o", tmp_path / "report", *copy_options)
-    assert result.exit_code == 1
-    assert (left_copy / "plants.parquet").read_bytes() == (left / "plants.parquet").read_bytes()
+def write_night(directory, night, names=("codes", "plants")):
+    shutil.rmtree(directory, ignore_errors=True)
+    return write_dataset(directory, {name: {"id": [night]} for name in names}, {}, id=f"n{night}")
+
+
+@pytest.mark.parametrize("name", ["plants.parquet", "codes.parquet", "datapackage.json"])
+@pytest.mark.parametrize("setting", ["left_directory", "right_directory"])
+@pytest.mark.parametrize("has_earlier_copy", [False, True])
+def test_user_file_is_not_replaced(baseline, compare, tmp_path, name, setting, has_earlier_copy):
+    (directory := tmp_path / "a").mkdir()
+    if has_earlier_copy:
+        compare(baseline, **{setting: directory})
+    (directory / name).write_text("kept")
+    files = read_files(directory)
+    with pytest.raises(SettingsError, match=f"{name} differs"):
+        compare(baseline, ["plants"], **{setting: directory})
+    assert read_files(directory) == files
+
+
+def test_symbolic_link_is_not_replaced(baseline, compare, tmp_path):
+    (tmp_path / "a").mkdir()
+    target = shutil.copy(baseline / "plants.parquet", tmp_path / "linked")
+    (tmp_path / "a/plants.parquet").symlink_to(target)
+    with pytest.raises(SettingsError, match="is a symbolic link"):
+        compare(baseline, left_directory=tmp_path / "a")
+    assert (tmp_path / "a/plants.parquet").readlink() == target
+
+
+def test_invalid_manifest_is_not_replaced(baseline, compare, tmp_path):
+    (tmp_path / "a").mkdir()
+    (manifest := tmp_path / "a/.pudl_diff_copy.json").write_text("[]")
+    with pytest.raises(SettingsError, match="not a valid list"):
+        compare(baseline, left_directory=tmp_path / "a")
+    assert manifest.read_text() == "[]"
+
+
+@pytest.mark.parametrize("origin", ["copied", "moved", "adopted"])
+def test_next_build_updates_every_copied_table(compare, tmp_path, origin):
+    source, directory = tmp_path / "nightly", tmp_path / "a"
+    write_night(source, 1, ["codes", "plants", "dropped"])
+    if origin == "adopted":
+        shutil.copytree(source, directory)
+    compare(source, left_directory=directory)
+    if origin == "moved":
+        directory = shutil.copytree(directory, tmp_path / "b")
+    write_night(source, 2, ["codes", "plants", "unselected"])
+    compare(source, ["plants"], left_directory=directory)
+    expected_files = read_files(source)
+    del expected_files["unselected.parquet"]
+    assert read_files(directory) == expected_files
+
+
+def test_table_can_change_between_file_and_directory(compare, tmp_path):
+    for is_directory in (False, True, False):
+        source = write_night(tmp_path / "nightly", 1)
+        if is_directory:
+            (source / "plants.parquet").unlink()
+            write_dataset(source / "plants.parquet", {"part-0": {"id": [1]}})
+        compare(source, left_directory=tmp_path / "a")
+        assert (tmp_path / "a/plants.parquet").is_dir() == is_directory
+
+
+def test_input_linked_to_outdated_copy_is_not_deleted(build, compare, tmp_path):
+    source = write_night(tmp_path / "nightly", 1, ["plants", "dropped"])
+    compare(source, left_directory=tmp_path / "a")
+    (build / "linked.parquet").symlink_to(tmp_path / "a/dropped.parquet")
+    with pytest.raises(SettingsError, match="contains the input"):
+        compare(write_night(source, 2), left_directory=tmp_path / "a")
+
+
+def test_unchanged_copy_needs_no_table_request(store, baseline, compare, tmp_path):
+    url = store.upload(baseline, store.bucket())
+    compare(url, left_directory=tmp_path / "a")
+    store.inject_fault(403, OBJECT_PATTERN)
+    assert compare(url, left_directory=tmp_path / "a").summary.rows_added == 2
+
+
+def test_failed_download_keeps_earlier_copy(s3, compare, tmp_path):
+    source, directory = write_night(tmp_path / "nightly", 1), tmp_path / "a"
+    compare(url := s3.upload(source, s3.bucket()), left_directory=directory)
+    files = read_files(directory)
+    s3.upload(write_night(source, 2), url)
+    s3.inject_fault(403, r"^GET .*/plants\.parquet")
+    with pytest.raises(DatasetError, match="plants"):
+        compare(url, left_directory=directory)
+    assert read_files(directory) == files
+    assert not list(directory.glob("*.partial"))
+
+
+@pytest.mark.parametrize("name", ["codes.parquet", "plants.parquet", "datapackage.json"])
+@pytest.mark.parametrize("method_name", ["unlink", "replace"])
+def test_interrupted_update_mixes_no_builds(compare, tmp_path, monkeypatch, name, method_name):
+    source, directory = write_night(tmp_path / "nightly", 1), tmp_path / "a"
+    compare(source, left_directory=directory)
+    builds = read_files(source), read_files(write_night(source, 2))
+    method = getattr(Path, method_name)
+
+    def call_or_interrupt(*paths, **keywords):
+        if paths[-1] == directory / name:
+            raise KeyboardInterrupt
+        return method(*paths, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, method_name, call_or_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            compare(source, left_directory=directory)
+    files = read_files(directory)
+    assert any(files.items() <= build_files.items() for build_files in builds)
+    assert "datapackage.json" not in files or files in builds
+    compare(write_night(source, 3), left_directory=directory)
+    assert read_files(directory) == read_files(source)

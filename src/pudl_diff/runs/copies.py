@@ -8,12 +8,9 @@ from dataclasses import replace
 from pudl_diff.concurrency import map_concurrently
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import matches_table_pattern
+from pudl_diff.datasets.copy_manifest import read_manifest
 from pudl_diff.datasets.dataset import Dataset, open_dataset
-from pudl_diff.datasets.directory_copy import (
-    copy_to_directory,
-    list_dataset_paths,
-    require_copy_target,
-)
+from pudl_diff.datasets.directory_copy import copy_to_directory, list_dataset_paths, plan_copy
 from pudl_diff.datasets.download import DownloadCache, have_equal_listings
 from pudl_diff.datasets.root import Root
 from pudl_diff.datasets.table_source import TableSource
@@ -66,15 +63,14 @@ def copy_datasets(
                 for index, directory in enumerate(directories)
                 if directory and directory != sides[index].root
             }
+            plans = {}
             for index, directory in targets.items():
                 _require_separate_directory(directory, directories[1 - index], output, sides)
                 _lock_directory(directory, stack)
-                require_copy_target(sides[index], directory)
-            for index, directory in targets.items():
                 names = _select_table_names(sides[index], options, is_right=bool(index))
-                sides[index] = copy_to_directory(
-                    sides[index], directory, names, sides[1 - index].tables, use_cache=use_cache
-                )
+                plans[index] = plan_copy(sides[index], directory, names, use_cache=use_cache)
+            for index, plan in plans.items():
+                sides[index] = copy_to_directory(plan, sides[1 - index].tables, use_cache=use_cache)
             if download:
                 downloads = stack.enter_context(DownloadCache(use_cache=use_cache))
                 sides = _download_table_pairs(sides[0], sides[1], options, downloads)
@@ -103,7 +99,8 @@ def _require_separate_directory(
         conflicts[f"it is within the compared root {side.root}"] = bool(
             root_path and path.is_relative_to(root_path)
         )
-    copied_urls = {(directory / name).url for side in sides for name in list_dataset_paths(side)}
+    names = set(read_manifest(directory)).union(*map(list_dataset_paths, sides))
+    copied_urls = {(directory / name).url for name in names}
     for file in (file for side in sides for file in list_dataset_files(side)):
         if file.url in copied_urls or file.resolve_symlinks() in copied_urls:
             conflicts[f"it contains the input {file}"] = True
