@@ -159,7 +159,7 @@ def test_absent_history_is_reported(nightly, builds, tmp_path):
     assert compare_builds(nightly, build).report.history.warnings == [
         f"No history was found for the baseline, {get_tag(3)}."
     ]
-    saved = compare_builds(nightly, build, history=[builds[1], tmp_path / "typo"])
+    saved = compare_builds(nightly, build, tmp_path / "report", [builds[1], tmp_path / "typo"])
     missing_path, missing_entry = saved.report.history.warnings
     assert "typo: it is neither a directory nor a" in missing_path
     assert missing_entry.endswith(f"Its last entry is {get_tag(1)}.")

@@ -19,6 +19,9 @@ from pudl_diff.table_report import TableDiffReport
 
 RELEASE_PREFIX_PATTERN = re.compile(r"stable|v20\d\d\.\d+\.\d+", re.ASCII)
 
+SHARED_ID_SEPARATOR = "\x1f"
+"""In a build's key, it separates a descriptor id that several builds have from a digest."""
+
 _PUDL_TAG_PATTERN = re.compile(r"(nightly|branch)-\d{4}-|v20\d\d\.\d+\.\d+$", re.ASCII)
 _NON_NIGHTLY_ROOT_PATTERN = re.compile(
     rf"/({RELEASE_PREFIX_PATTERN.pattern}|staging/nightly|(branch|stable)-\d{{4}}-[^/]*)"
@@ -52,6 +55,18 @@ def identify_build(
     )
 
 
+def identify_build_by_files(dataset: DatasetInfo, fingerprint: str) -> BuildIdentity:
+    """Return the identity of `dataset`, whose descriptor id is also that of other builds."""
+    build = identify_build(dataset.model_copy(update={"id": None}), fingerprint)
+    key = f"{_truncate(dataset.id)}{SHARED_ID_SEPARATOR}{build.key}"
+    return build.model_copy(update={"key": key})
+
+
+def has_pudl_tag(dataset: DatasetInfo) -> bool:
+    """Return whether `dataset` has the tag of a nightly, a branch build or a release."""
+    return any(map(_PUDL_TAG_PATTERN.match, dataset.git_tags or []))
+
+
 def parse_timestamp(text: str | None) -> datetime | None:
     """Parse ISO 8601, in UTC unless it has an offset. Return None for any other text."""
     with suppress(ValueError, OverflowError):
@@ -75,7 +90,7 @@ def is_series_comparison(report: PudlDiffReport, *, is_nightly_job: bool = False
     left_tags, right_tags = (side.git_tags or [] for side in sides)
     if is_nightly_job:  # `nightly/` may contain a build that was made for a branch
         return not (left_tags and all(map(RELEASE_PREFIX_PATTERN.fullmatch, left_tags)))
-    if not any(map(_PUDL_TAG_PATTERN.match, left_tags + right_tags)):
+    if not any(map(has_pudl_tag, sides)):
         return True
     return all(any(map(NIGHTLY_TAG_PATTERN.fullmatch, tags)) for tags in (left_tags, right_tags))
 
@@ -91,6 +106,8 @@ def is_consecutive(entry: BuildEntry, series: Sequence[BuildEntry]) -> bool:
     if not (build.is_nightly and predecessor.is_nightly):
         if build.created and predecessor.created and build.created < predecessor.created:
             return False
+        if _contradicts_series(entry, series):
+            return False
         successors = {e.build.key for e in series if e.predecessor.key == predecessor.key}
         baselines = {other.predecessor.key for other in series}
         return build.key in successors or successors.isdisjoint(baselines)
@@ -99,6 +116,18 @@ def is_consecutive(entry: BuildEntry, series: Sequence[BuildEntry]) -> bool:
         for other in series
         if other.predecessor.is_nightly
     )
+
+
+def _contradicts_series(entry: BuildEntry, series: Sequence[BuildEntry]) -> bool:
+    """Return whether `entry` reverses the order of `series`, as swapped sides do."""
+    predecessors = {e.build.key: e.predecessor.key for e in series if e is not entry}
+    key = entry.predecessor.key
+    # Only a build of the series may replace a recorded predecessor.
+    if predecessors.get(entry.build.key, key) != key and key not in predecessors:
+        return True
+    while key in predecessors and key != entry.build.key:
+        key = predecessors.pop(key)
+    return key == entry.build.key
 
 
 def build_entry(

@@ -9,23 +9,22 @@ from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import ReportError, format_error, format_validation_error
 from pudl_diff.formatting import format_bytes
 from pudl_diff.history.series import MAX_BUILD_COUNT, BuildEntry
+from pudl_diff.reports.history_archive import HISTORY_HEADER
 
 MAX_HISTORY_BYTES = 100_000_000
 """The limit on the file's size, both compressed and decompressed."""
-
-_HEADER = b'{"format":"pudl_diff_history","version":1}'
 
 
 def serialize_history(entries: Sequence[BuildEntry]) -> bytes:
     """Return the file for `entries`, without the oldest ones if it would exceed the size limit."""
     lines = []
-    remaining_bytes = MAX_HISTORY_BYTES - len(_HEADER) - 1
+    remaining_bytes = MAX_HISTORY_BYTES - len(HISTORY_HEADER) - 1
     for entry in reversed(entries):
         remaining_bytes -= len(entry.serialized) + 1
         if remaining_bytes < 0:
             break
         lines.append(entry.serialized)
-    text = b"\n".join([_HEADER, *reversed(lines), b""])
+    text = b"\n".join([HISTORY_HEADER, *reversed(lines), b""])
     return zstd.compress(text, options={zstd.CompressionParameter.checksum_flag: 1})
 
 
@@ -53,8 +52,8 @@ class HistoryParser:
             ReportError: `content` is damaged, too large, or of another format version.
         """
         header, *lines = _decompress(content).split(b"\n", MAX_BUILD_COUNT + 1)
-        if header != _HEADER:
-            raise ReportError(f"its first line is not {_HEADER.decode()}")
+        if header != HISTORY_HEADER:
+            raise ReportError(f"its first line is not {HISTORY_HEADER.decode()}")
         if not lines or lines.pop():
             raise ReportError(f"it has over {MAX_BUILD_COUNT} builds, or no final newline")
         return [self._parse_line(line) for line in lines[-max_builds:]]

@@ -1,14 +1,14 @@
 """Reading and merging the history of report directories. Failures become warnings."""
 
-from collections.abc import Sequence
-from itertools import batched
+from collections.abc import Callable, Sequence
+from itertools import batched, chain
 
 from pydantic import ValidationError
 
 from pudl_diff.concurrency import map_concurrently
 from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.datasets.root import Root
-from pudl_diff.errors import PudlDiffError, format_error, format_validation_error
+from pudl_diff.errors import PudlDiffError, ReportError, format_error, format_validation_error
 from pudl_diff.history.discovery import find_report_directories, list_published_reports
 from pudl_diff.history.entries import (
     build_entry,
@@ -24,6 +24,7 @@ from pudl_diff.history.series import (
     History,
     merge_entries,
 )
+from pudl_diff.reports.history_archive import HISTORY_SUFFIX
 from pudl_diff.reports.layout import HISTORY_PATH, REPORT_JSON
 from pudl_diff.reports.reader import SavedReport
 
@@ -37,12 +38,16 @@ class HistoryLoader:
         self.directories: list[Root] = []
         """The report directories that were read."""
         self._parser = HistoryParser()
-        self._entries: list[BuildEntry] = []
+        self.series: dict[str, list[BuildEntry]] = {}
+        """The entries that were read, by the URL of their source."""
         self._imported_entries: list[BuildEntry] = []
         self._warnings: list[str] = []
 
     def add_path(self, root: Root) -> bool:
         """Read every report at or under `root`, and return whether there is any."""
+        parent, name = root.split()
+        if name.endswith(HISTORY_SUFFIX):
+            return self._add_file(parent, name)
         directories, errors = find_report_directories(root)
         self._warnings += [f"History may be missing. {error}" for error in errors]
         has_reports = self._add_directories(directories)
@@ -62,12 +67,29 @@ class HistoryLoader:
         except PudlDiffError as error:
             self._warnings.append(f"History may be missing. {format_error(error)}")
 
-    def get_history(self) -> History:
-        """Merge all that was read."""
-        candidates = [*self._entries, *self._imported_entries]
-        imported = [entry for entry in self._imported_entries if is_consecutive(entry, candidates)]
-        warnings = tuple(dict.fromkeys(self._warnings))
-        return History(merge_entries([*self._entries, *imported]), warnings)
+    def get_history(
+        self, select: Callable[[dict[str, list[BuildEntry]]], list[BuildEntry]] | None = None
+    ) -> History:
+        """Merge all that was read, or the entries that `select` returns for `series`."""
+        candidates = select(self.series) if select else list(chain(*self.series.values()))
+        imported_ids = set(map(id, self._imported_entries))
+        entries = (
+            entry
+            for entry in candidates
+            if id(entry) not in imported_ids or is_consecutive(entry, candidates)
+        )
+        return History(merge_entries(entries), tuple(dict.fromkeys(self._warnings)))
+
+    def _add_file(self, parent: Root, name: str) -> bool:
+        try:
+            if (file := parent.stat(name)) is None:
+                raise ReportError("it does not exist")
+            content = fetch_history_file(parent, file)
+            self.series[(parent / name).url] = self._parser.parse_file(content)
+        except PudlDiffError as error:
+            self._warnings.append(_describe_read_error(parent / name, error))
+            return False
+        return True
 
     def _add_directories(self, directories: Sequence[Root]) -> bool:
         new_directories = [path for path in directories if path not in self.directories]
@@ -83,7 +105,7 @@ class HistoryLoader:
             if isinstance(content, PudlDiffError):
                 raise content
             if content is not None:
-                self._entries += self._parser.parse_file(content)
+                self.series[directory.url] = self._parser.parse_file(content)
                 return True
         except PudlDiffError as error:
             self._warnings.append(_describe_read_error(directory, error))
@@ -95,6 +117,7 @@ class HistoryLoader:
                 self._warnings.append(_describe_missing_file(directory))
             if entry := import_report(report, directory.split()[1]):
                 self._imported_entries.append(entry)
+                self.series[directory.url] = [entry]
         except PudlDiffError as error:
             self._warnings.append(f"A report was not imported: {format_error(error)}")
         except ValidationError as error:

@@ -13,15 +13,19 @@ from pudl_diff.history.entries import (
     RELEASE_PREFIX_PATTERN,
     build_entry,
     build_record,
+    has_pudl_tag,
     identify_build,
+    identify_build_by_files,
     is_consecutive,
     is_series_comparison,
 )
 from pudl_diff.history.file import HistoryParser, serialize_history
 from pudl_diff.history.loading import HistoryLoader
+from pudl_diff.history.relevance import ComparisonSubject
 from pudl_diff.history.series import BuildEntry, BuildIdentity, History, merge_entries
+from pudl_diff.history.storing import iter_archived_series, read_current_series, store_history
 from pudl_diff.history_report import HistorySummary
-from pudl_diff.reports.layout import HISTORY_PATH
+from pudl_diff.reports.history_archive import ARCHIVE_DIRECTORY
 from pudl_diff.reports.redaction import redact_text
 from pudl_diff.reports.writer import ReportDirectory
 
@@ -47,13 +51,13 @@ class InheritedHistory:
     build: BuildIdentity
     predecessor: BuildIdentity
     policy: HistoryPolicy
-    source_urls: frozenset[str]
-    """The report directories from which `history` was read."""
+    is_stored: bool
+    """Whether the output directory had history before this run."""
 
     def save(self, directory: ReportDirectory) -> None:
-        """Restore the file if clearing `directory` deleted it, so that it survives a killed run."""
-        if directory.root.url in self.source_urls:
-            directory.write_files({HISTORY_PATH: serialize_history(self.history.entries)})
+        """Restore the file that clearing `directory` archived, in case the run does not finish."""
+        if self.is_stored and self.history.entries:
+            store_history(directory, self.history.entries)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the entries in the file's format, which is over ten times smaller."""
@@ -69,30 +73,62 @@ class InheritedHistory:
 def inherit_history(
     left: Dataset,
     right: Dataset,
+    output: Root,
     history_roots: Sequence[Root] = (),
     policy: HistoryPolicy = DEFAULT_POLICY,
     *,
     is_local_build: bool = False,
 ) -> InheritedHistory:
-    """Merge the history in `history_roots` with that published beside `left`. It raises no error.
+    """Merge the history of the two datasets in `output`, in `history_roots` and beside `left`.
 
-    Call it before the report directory is cleared, because that may be one of `history_roots`.
+    Call it before `output` is cleared. An unreadable history file is a warning.
+
+    Raises:
+        DatasetError: `output` can't be listed.
     """
+    subject = ComparisonSubject(
+        _identify_sides(left, right, History(), policy),
+        frozenset({*left.tables, *right.tables}),
+        is_pudl=bool(policy.nightly_tag) or has_pudl_tag(left.info) or has_pudl_tag(right.info),
+    )
+    current, read_warning = read_current_series(output)
+    archived = [entries for _, entries in iter_archived_series(output)]
+
+    def select_entries(series: dict[str, list[BuildEntry]]) -> list[BuildEntry]:
+        return subject.select_entries(
+            [entries for url, entries in series.items() if url != output.url],
+            [series.get(output.url, current), *archived],
+            is_output_source=any(directory.url == output.url for directory in loader.directories),
+        )
+
     loader = HistoryLoader()
     for root in history_roots:
         loader.add_path(root)
     if not left.is_single_file:
         loader.add_published_reports(left.root)
-    history = loader.get_history()
+    history = loader.get_history(select_entries)
     public_root, prefix = get_build_root(left.root).split()
     if RELEASE_PREFIX_PATTERN.fullmatch(prefix):
         loader.add_published_reports(public_root / "nightly")
     elif prefix == "nightly" and (history.warnings or not _has_build(history, left.info)):
         loader.add_published_reports(public_root / "stable")
-    history = loader.get_history()
+    history = loader.get_history(select_entries)
 
-    predecessor = _identify_dataset(left, history)
-    warnings = list(history.warnings)
+    predecessor, build = _identify_sides(left, right, history, policy)
+    warnings = [*history.warnings, *filter(None, [read_warning])]
+    # One entry is only the report that is being replaced, which needs no warning.
+    if len(current) > 1 and current[-1].build.key not in {e.build.key for e in history.entries}:
+        warnings.append(
+            f"The output directory's history of {len(current):,} builds was not continued, "
+            f"because it matches neither dataset. It was moved to {ARCHIVE_DIRECTORY}/."
+        )
+    selected_keys = {entry.build.key for entry in select_entries(loader.series)}
+    warnings += [
+        f"The history in {root} was not used: it is about other data."
+        for root in history_roots
+        if root.url != output.url and (entries := loader.series.get(root.url))
+        if entries[-1].build.key not in selected_keys
+    ]
     if prefix == "nightly" and not _has_build(history, left.info):
         if history.entries:
             warnings.append(
@@ -104,10 +140,10 @@ def inherit_history(
     recorded_roots = {str(side.root): side.info.root for side in (left, right)}
     return InheritedHistory(
         History(history.entries, tuple(redact_text(text, recorded_roots) for text in warnings)),
-        _identify_dataset(right, history, policy.nightly_tag),
+        build,
         predecessor,
         HistoryPolicy(adds_entry=False) if is_local_build else policy,
-        frozenset(directory.url for directory in loader.directories),
+        is_stored=bool(current or archived or output.url in loader.series),
     )
 
 
@@ -127,7 +163,7 @@ def record_history(
         if is_consecutive(entry, entries):
             entries = merge_entries([*entries, entry])
             entry_label = entry.build.label if any(e is entry for e in entries) else None
-    directory.write_files({HISTORY_PATH: serialize_history(entries)})
+    store_history(directory, entries)
 
     earlier = History(tuple(_select_earlier_entries(inherited.history.entries, inherited.build)))
     tables = dict(report.tables)
@@ -141,6 +177,25 @@ def record_history(
     return report.model_copy(update={"tables": tables, "history": summary})
 
 
+def _identify_sides(
+    left: Dataset, right: Dataset, history: History, policy: HistoryPolicy
+) -> tuple[BuildIdentity, BuildIdentity]:
+    """Return the identities of `left` and `right`. An id that both have identifies neither."""
+    sides = (left, right)
+    has_tag = policy.nightly_tag or any(has_pudl_tag(side.info) for side in sides)
+    left_sizes, right_sizes = ({n: t.size_bytes for n, t in s.tables.items()} for s in sides)
+    is_copy = left.info.created and (left.info.created, left_sizes) == (
+        right.info.created,
+        right_sizes,
+    )
+    if left.info.id and left.info.id == right.info.id and not (has_tag or is_copy):
+        return (
+            identify_build_by_files(left.info, _compute_fingerprint(left)),
+            identify_build_by_files(right.info, _compute_fingerprint(right)),
+        )
+    return _identify_dataset(left, history), _identify_dataset(right, history, policy.nightly_tag)
+
+
 def _identify_dataset(
     dataset: Dataset, history: History, nightly_tag: str | None = None
 ) -> BuildIdentity:
@@ -149,12 +204,16 @@ def _identify_dataset(
         for entry in history.entries:
             if entry.build.id == dataset.info.id:
                 return entry.build
+    return identify_build(dataset.info, _compute_fingerprint(dataset), nightly_tag)
+
+
+def _compute_fingerprint(dataset: Dataset) -> str:
     files = sorted(
         (name, file.size, str(file.version))
         for name, table in dataset.tables.items()
         for file in table.files
     )
-    return identify_build(dataset.info, repr(files), nightly_tag)
+    return repr(files)
 
 
 def _has_build(history: History, dataset: DatasetInfo) -> bool:

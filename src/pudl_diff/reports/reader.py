@@ -15,6 +15,7 @@ from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import ReportError, format_validation_error
 from pudl_diff.formatting import format_bytes, format_count
+from pudl_diff.reports.history_archive import delete_archived_duplicates
 from pudl_diff.reports.input_protection import require_inputs_preserved
 from pudl_diff.reports.layout import DETAILS_DIRECTORY, HISTORY_PATH, REPORT_JSON, list_table_files
 from pudl_diff.reports.writer import FileContents, ReportDirectory
@@ -124,7 +125,8 @@ class SavedReport:
         """Copy the report and its table files, but not its views, and return the copy.
 
         Args:
-            output: The new report directory. An earlier report in it is replaced.
+            output: The new report directory. An earlier report in it is replaced, and its
+                history is archived.
             renderers: Produce the copy's views.
             validate: Called with `output` after the table files are written and before any view.
 
@@ -140,6 +142,7 @@ class SavedReport:
             require_inputs_preserved(directory, inputs)
             directory.clear_previous_run()
             directory.write_files(files)
+            delete_archived_duplicates(output)
             if validate:
                 validate(output)
             for render in renderers:

@@ -1,7 +1,8 @@
 """Writing a report directory, which may contain unrelated files and those of earlier runs.
 
 A run records each file's name in a journal before it writes the file, and deletes only recorded
-names. The JSON report is written last, and is the first file that the next run deletes.
+names. The JSON report is written last, and is the first file that the next run deletes. The history
+file is archived instead.
 """
 
 import uuid
@@ -17,8 +18,10 @@ from pudl_diff.concurrency import map_concurrently
 from pudl_diff.dataset_report import Producer, PudlDiffReport
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DatasetError, ReportError, format_validation_error
+from pudl_diff.reports.history_archive import archive_history_file, generate_archive_path
 from pudl_diff.reports.layout import (
     DETAILS_DIRECTORY,
+    HISTORY_PATH,
     JOURNAL_DIRECTORY,
     MANIFEST_PATH,
     REPORT_JSON,
@@ -94,9 +97,17 @@ class ReportDirectory:
             self.root.write(self._marker_path, b"")
         self._delete_files(name for name in journal_paths if name.endswith(".run"))
         self.root.delete(REPORT_JSON)
-        self._delete_files(recorded_names | unrecorded_names)
+        self._delete_files((recorded_names | unrecorded_names) - {HISTORY_PATH})
+        self.archive_history()
         self._delete_files([MANIFEST_PATH, *journal_paths])
         self.root.write(self._marker_path, b"")
+
+    def archive_history(self) -> None:
+        """Move any history file into the archive."""
+        archive_path = generate_archive_path()
+        self._require_inside(HISTORY_PATH)
+        self._require_inside(archive_path)
+        archive_history_file(self.root, archive_path)
 
     def reopen(self) -> None:
         """Make this run's report writable again, by deleting its JSON and views if it finished.
@@ -110,7 +121,7 @@ class ReportDirectory:
         if is_finished and self._read_run_id() == self.run_id:
             self.root.write(self._marker_path, b"")
             self.root.delete(REPORT_JSON)
-            recorded_names = self._read_recorded_names([MANIFEST_PATH])
+            recorded_names = self._read_recorded_names([MANIFEST_PATH]) - {HISTORY_PATH}
             self._delete_files(name for name in recorded_names if not is_table_file(name))
         self._require_ownership()
 
@@ -163,14 +174,14 @@ class ReportDirectory:
         """
         self._require_ownership()
         journal_paths = self._write_manifest()
-        text = report.model_dump_json(indent=2) + "\n"
+        text = report.model_dump_json(indent=2, ensure_ascii=True) + "\n"
         self.root.write_atomically(
             REPORT_JSON, text.encode(), temporary_name=self._generate_temporary_name()
         )
         self._delete_journal(journal_paths)
 
     def delete_report(self) -> None:
-        """Delete every file that a run wrote, and the directory if it is then empty."""
+        """Delete every file that a run wrote except history, and the directory if it is empty."""
         with self.acquire_lock():
             self.clear_previous_run()
             self._delete_journal([self._marker_path])
@@ -228,7 +239,7 @@ class ReportDirectory:
         entry_path = f"{JOURNAL_DIRECTORY}/{uuid.uuid4().hex}.json"
         self.root.write_atomically(
             entry_path,
-            _get_name_list_adapter().dump_json(sorted(names)),
+            _get_name_list_adapter().dump_json(sorted(names), ensure_ascii=True),
             temporary_name=self._generate_temporary_name(),
         )
         return entry_path
@@ -245,7 +256,7 @@ class ReportDirectory:
         )
         self.root.write_atomically(
             MANIFEST_PATH,
-            _get_name_list_adapter().dump_json(names),
+            _get_name_list_adapter().dump_json(names, ensure_ascii=True),
             temporary_name=self._generate_temporary_name(),
         )
         return journal_paths

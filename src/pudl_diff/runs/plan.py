@@ -160,7 +160,7 @@ def plan_comparison(
         raise InvalidInputError(plan.error)
     # The report that is about to be cleared may be the source of the history.
     history = inherit_history(
-        left, right, history_roots, history_policy, is_local_build=is_local_build
+        left, right, directory.root, history_roots, history_policy, is_local_build=is_local_build
     )
     directory.clear_previous_run()
     history.save(directory)
