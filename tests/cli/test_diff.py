@@ -35,7 +35,7 @@ def test_command_prints_summary_and_writes_to_current_directory(root_arguments, 
     markdown = run_command("--from-report", "pudl_diff_report.json", "--format", "markdown")
     assert (markdown.exit_code, markdown.stdout) == (
         1,
-        (tmp_path / "pudl_diff_report.md").read_text(),
+        (tmp_path / "pudl_diff_report.md").read_text("utf-8-sig"),
     )
 
 

@@ -13,6 +13,7 @@ from support.tables import run_command, write_dataset, write_table
 
 from pudl_diff import ReportError, compare_datasets, open_report
 from pudl_diff.config.options import DiffOptions
+from pudl_diff.dataset_report import SCHEMA_VERSION
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.reports.writer import ReportDirectory
@@ -182,7 +183,7 @@ def test_table_name_cannot_escape_output_directory(tmp_path, name):
     [
         ("big_left_only.parquet", "../old/big.parquet", "outside the report directory"),
         ("pudl_diff_details/big.profile.json", "/etc/hostname", "outside the report directory"),
-        ('"1.3.0"', '"2.0.0"', "needs another release"),
+        (f'"{SCHEMA_VERSION}"', '"2.0.0"', "needs another release"),
         ('"tables": {\n    "big"', '"tables": [', "Invalid JSON"),
     ],
 )

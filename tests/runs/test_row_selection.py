@@ -26,7 +26,7 @@ def test_where_filters_each_side(tmp_path, where, rows):
     report = compare_sides(tmp_path, where=where)
     assert report.tables["t"].rows == rows
     assert report.is_limited
-    assert list(describe_unused_rules(report)) == []
+    assert list(describe_unused_rules(report, ())) == []
 
 
 def test_where_with_missing_column_compares_all_rows(tmp_path):
@@ -37,13 +37,13 @@ def test_where_with_missing_column_compares_all_rows(tmp_path):
 
 def test_where_without_matching_rows_is_reported(tmp_path):
     report = compare_sides(tmp_path, where="year = 1900")
-    assert list(describe_unused_rules(report)) == ["where year = 1900 in *"]
+    assert list(describe_unused_rules(report, ())) == ["where year = 1900 in *"]
 
 
 def test_where_with_type_error_fails_table(tmp_path):
     report = compare_sides(tmp_path, where="year = 'a'")
     assert "Can't use where" in report.tables["t"].error
-    assert list(describe_unused_rules(report)) == []
+    assert list(describe_unused_rules(report, ())) == []
 
 
 @pytest.mark.parametrize("key", [None, ["id"]])

@@ -84,7 +84,8 @@ def test_rename_is_not_inferred_from_weak_evidence(tmp_path, dropped, new):
     same = {"same": build_frame(9)}
     right = same | {f"new{index}": table for index, table in enumerate(new)}
     saved = compare_frames(tmp_path, same | {"old": dropped}, right)
-    assert (list_renames(saved), saved.report.verdict) == ([], "fail")
+    expected_verdict = "error" if isinstance(new[0], bytes) else "fail"
+    assert (list_renames(saved), saved.report.verdict) == ([], expected_verdict)
     assert saved.report.unmatched_row_counts["old"] == dropped.height
 
 

@@ -7,6 +7,7 @@ from pudl_diff.formatting import escape_control_characters, format_count, format
 from pudl_diff.reports.layout import REPORT_MARKDOWN
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.writer import FileContents
+from pudl_diff.storage.base import TEXT_FILE_ENCODING
 from pudl_diff.views.change_groups import GroupSummary, list_section_details
 from pudl_diff.views.explanation import Explanation
 from pudl_diff.views.labels import truncate_middle
@@ -36,7 +37,7 @@ _WORD_JOINER = "\u2060"
 
 def render_markdown_files(saved: SavedReport) -> FileContents:
     """Return the Markdown summary, keyed by its path in the report directory."""
-    return {REPORT_MARKDOWN: render_markdown_summary(saved).encode()}
+    return {REPORT_MARKDOWN: render_markdown_summary(saved).encode(TEXT_FILE_ENCODING)}
 
 
 def render_markdown_summary(saved: SavedReport) -> str:
