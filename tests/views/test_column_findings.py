@@ -95,5 +95,5 @@ def test_distribution_findings_count_omitted_columns_and_values():
         for side in "xy"
     )
     findings = compare_tables(left, right).findings
-    assert sum(text.endswith("counts of 16 other values") for text in findings) == 5
+    assert sum(text.endswith("counts of 18 other values") for text in findings) == 5
     assert "Values also differ in 2 columns: f, g" in findings

@@ -173,7 +173,7 @@ class InferredPairs(ReportModel):
     pair_count: int
     sampled_row_count: int | None = None
     """If set, every figure here describes a sample of this many removed rows. Otherwise all rows
-    were examined, and the other removed and added rows have no counterpart."""
+    were examined, and no pair was inferred for the other removed and added rows."""
     columns: list[ColumnProfile]
     """The columns that differ within pairs, most changed first. `share` is of `pair_count`."""
     suggested_key: SuggestedKey | None = None
