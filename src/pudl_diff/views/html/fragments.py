@@ -22,7 +22,7 @@ from pudl_diff.views.row_coverage import describe_row_files
 from pudl_diff.views.row_grids import read_row_grids
 from pudl_diff.views.summary import ReportSummary, describe_omitted_columns, format_headline
 
-ROW_SCRIPTS = ("row_data.js", "row_export.js", "grid.js", "rows.js")
+ROW_SCRIPTS = ("row_data.js", "row_export.js", "lookalikes.js", "grid.js", "rows.js")
 
 
 def read_assets(*names: str) -> Markup:

@@ -12,25 +12,16 @@ const MAX_CARD_CONTEXT_CELLS = 3;
 const cardLayoutQuery = matchMedia("(width < 48rem), (height < 30rem)");
 
 /** Format `text` as labels.py does, but keep the character at `focusIndex` if it is shortened. */
-function formatCellText(text, focusIndex) {
+function formatCellText(text, focusIndex, otherText) {
   const needsQuotes = /^(null)?$|^ | $| {2}/.test(text);
+  if (otherText !== null) text = escapeLookalike(text, otherText);
   if (text.length > MAX_CELL_LENGTH) {
     const start = Math.max(focusIndex - MAX_CELL_LENGTH / 6, 0);
     const end = start + MAX_CELL_LENGTH;
     text = (start ? "…" : "") + text.slice(start, end) + (end < text.length ? "…" : "");
   }
-  text = text.replace(/(?! )[\p{C}\p{Z}]/gu, (character) => {
-    const hex = character.codePointAt(0).toString(16);
-    const escape = hex.length > 2 ? `\\u${hex.padStart(4, "0")}` : `\\x${hex.padStart(2, "0")}`;
-    return { "\n": "\\n", "\r": "\\r", "\t": "\\t" }[character] ?? escape;
-  });
+  text = escapeControlCharacters(text);
   return needsQuotes ? `"${text}"` : text;
-}
-
-function findFirstDifference(text, otherText) {
-  let index = 0;
-  while (index < text.length && text[index] === otherText[index]) index++;
-  return index;
 }
 
 function joinClassNames(column, flags = {}) {
@@ -42,11 +33,10 @@ function createCell(column, row, patterns) {
   const text = getCell(column, row);
   const highlighted = column.differs?.[row];
   const matchIndex = Math.max(-1, ...patterns.map((pattern) => (text ?? "null").search(pattern)));
-  const focusIndex = highlighted
-    ? findFirstDifference(text ?? "", getCell(column.otherSide, row) ?? "")
-    : matchIndex;
+  const otherText = highlighted ? getCell(column.otherSide, row) : null;
+  const focusIndex = highlighted ? findFirstDifference(text ?? "", otherText ?? "") : matchIndex;
   const flags = { null: text === null, highlighted, match: matchIndex >= 0 };
-  const label = text === null ? "null" : formatCellText(text, focusIndex);
+  const label = text === null ? "null" : formatCellText(text, focusIndex, otherText);
   const cell = createElement("td", { className: joinClassNames(column, flags) }, label);
   if (text?.length > MAX_CELL_LENGTH) cell.title = text;
   cell.dataset.label = column.label;
