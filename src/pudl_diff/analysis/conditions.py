@@ -1,9 +1,10 @@
-"""SQL conditions on a single row, for rules and for `where`."""
+"""SQL conditions on a single row or on a changed cell, for rules and for `where`."""
 
 import re
 
 import polars as pl
 
+from pudl_diff.analysis.exact_arithmetic import ArithmeticChecker
 from pudl_diff.errors import SettingsError
 from pudl_diff.parquet.arrays import Mask
 from pudl_diff.parquet.rows import RowBatch
@@ -26,28 +27,36 @@ class RowPredicate:
         SettingsError: `text` is invalid, or contains a subquery, an aggregate or a comment.
     """
 
+    _setting = "where"
+
     def __init__(self, text: str) -> None:
         self._text = text
         if match := _FORBIDDEN_SQL_PATTERN.search(_QUOTED_TEXT_PATTERN.sub("''", text)):
             raise self._build_error(f"{match.group()!r} is not allowed in a condition on one row")
         try:
             pl.sql_expr(f"({text})")  # Without parentheses, a trailing word parses as an alias.
-            self.columns = sorted(set(pl.sql_expr(text).meta.root_names()))
+            expression = pl.sql_expr(text)
+            self.columns = sorted(set(expression.meta.root_names()))
+            self._checker = ArithmeticChecker(expression)
         except pl.exceptions.PolarsError as error:
             raise self._build_error(error) from error
 
     def evaluate(self, rows: RowBatch) -> Mask:
-        """Return the mask of the `rows` for which the condition is true, and not false or null."""
+        """Return the mask of the `rows` for which the condition is true, and not false or null.
+
+        Raises:
+            SettingsError: The condition doesn't fit the columns' types, or its arithmetic
+                overflows or loses digits.
+        """
         columns = [_normalize_for_sql(rows.get_column(name)).alias(name) for name in self.columns]
         # Only a complete query has the column types that it needs to parse '2025-01-01' as a date.
         query = f"SELECT ({self._text}) AS mask FROM self"
         try:
-            mask = (
-                pl.DataFrame(columns or [pl.int_range(rows.row_count, eager=True)])
-                .sql(query)
-                .to_series()
-            )
-        except pl.exceptions.PolarsError as error:
+            columns = [self._checker.widen_column(column) for column in columns]
+            frame = pl.DataFrame(columns or [pl.int_range(rows.row_count, eager=True)])
+            mask = frame.sql(query).to_series()
+            self._checker.require_exact_results(frame)
+        except (pl.exceptions.PolarsError, ArithmeticError) as error:
             raise self._build_error(error) from error
         if mask.dtype != pl.Boolean or (self.columns and len(mask) != rows.row_count):
             raise self._build_error("it must be true or false for each row")
@@ -56,7 +65,27 @@ class RowPredicate:
 
     def _build_error(self, cause: object) -> SettingsError:
         first_line = str(cause).partition("\n")[0]
-        return SettingsError(f"Can't use where = {self._text!r}: {first_line}")
+        return SettingsError(f"Can't use {self._setting} = {self._text!r}: {first_line}")
+
+
+class CellPredicate(RowPredicate):
+    """A SQL expression over `old` and `new`, the two values of a changed cell.
+
+    Raises:
+        SettingsError: `text` is invalid, or names another column.
+    """
+
+    _setting = "values"
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        if unknown_names := [name for name in self.columns if name not in ("old", "new")]:
+            raise self._build_error(f"it can refer to old and new only, got {unknown_names[0]!r}")
+
+    def evaluate_cells(self, old: pl.Series, new: pl.Series) -> Mask:
+        """Return the mask of the aligned `old` and `new` values that meet the condition."""
+        frame = pl.DataFrame({"old": old, "new": new})
+        return self.evaluate(RowBatch(frame, {name: name for name in frame.columns}))
 
 
 def _normalize_for_sql(values: pl.Series) -> pl.Series:

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from pudl_diff.analysis.conditions import RowPredicate
+from pudl_diff.analysis.conditions import CellPredicate, RowPredicate
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator, RuleMatchKey
 from pudl_diff.concurrency import Commit
 from pudl_diff.config.rules import ChangeKind
-from pudl_diff.engine import Side, TableComparison
+from pudl_diff.engine import SIDES, Side, TableComparison
 from pudl_diff.parquet.arrays import Indices, Mask, union_masks
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.table_report import TableWarning
@@ -30,6 +30,11 @@ class RowRuleEvaluator:
             index: RowPredicate(rule.where)
             for index, rule in rule_evaluator.rules.items()
             if rule.where is not None
+        }
+        self._cell_predicates = {
+            index: CellPredicate(rule.values)
+            for index, rule in rule_evaluator.rules.items()
+            if rule.values is not None
         }
 
     def iter_warnings(self) -> Iterator[TableWarning]:
@@ -56,7 +61,8 @@ class RowRuleEvaluator:
         row_count = next(iter(rows_by_side.values())).row_count
         masks_by_rules: dict[frozenset[int], list[Mask]] = defaultdict(list)
         for name, mask in (difference_masks or {"": np.ones(row_count, np.bool_)}).items():
-            masks_by_rules[self._rule_evaluator.find_applicable_rules(change, name)].append(mask)
+            for rule_indices, cell_mask in self._split_cells(change, name, mask, rows_by_side):
+                masks_by_rules[rule_indices].append(cell_mask)
         conditional_rules = sorted(frozenset().union(*masks_by_rules) & self._predicates.keys())
         features = [self._evaluate_predicate(index, rows_by_side) for index in conditional_rules]
         features += [union_masks(masks, row_count) for masks in masks_by_rules.values()]
@@ -91,6 +97,27 @@ class RowRuleEvaluator:
         else:
             row_indices = np.full(row_count, key_indices[0])
         return row_indices, partial(self.counts.update, counts)
+
+    def _split_cells(
+        self, change: ChangeKind, name: str, mask: Mask, rows_by_side: Mapping[Side, RowBatch]
+    ) -> list[tuple[frozenset[int], Mask]]:
+        """Partition the differing cells of the column `name` by the rules that accept them."""
+        rule_indices = self._rule_evaluator.find_applicable_rules(change, name)
+        groups = [(rule_indices, mask)]
+        for index in sorted(rule_indices & self._cell_predicates.keys()):
+            old, new = (rows_by_side[side].get_column(name).filter(mask) for side in SIDES)
+            is_accepted = np.zeros_like(mask)
+            is_accepted[mask] = self._cell_predicates[index].evaluate_cells(old, new)
+            groups = [
+                group
+                for indices, cells in groups
+                for group in (
+                    (indices, cells & is_accepted),
+                    (indices - {index}, cells & ~is_accepted),
+                )
+                if group[1].any()
+            ]
+        return groups
 
     def _evaluate_predicate(self, index: int, rows_by_side: Mapping[Side, RowBatch]) -> Mask:
         """Require the condition on every side that has its columns. Without one, it is false."""

@@ -1,12 +1,53 @@
 """Decide which of a table's differences the `expected` rules cover."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple
 
+from pudl_diff.config.defaults import STAMPED_COLUMNS, STAMPED_TABLE
 from pudl_diff.config.rules import ChangeKind, ExpectedChange, Rules, matches_table_pattern
+from pudl_diff.formatting import format_count
 from pudl_diff.table_report import RuleMatch, SchemaDiffSummary
+
+DEFAULT_REASON = "each PUDL build writes its own version"
+_DEFAULT_CHANGES: tuple[ChangeKind, ...] = (
+    "values_changed",
+    "column_added",
+    "column_removed",
+    "dtype_changed",
+)
+
+
+def get_default_rules(table_name: str) -> dict[int, ExpectedChange]:
+    """Return the built-in rules of a table, under negative indices that no rules file has."""
+    if table_name != STAMPED_TABLE:
+        return {}
+    return {
+        -number: ExpectedChange(
+            table=table_name, change=change, columns=list(STAMPED_COLUMNS), reason=DEFAULT_REASON
+        )
+        for number, change in enumerate(_DEFAULT_CHANGES, 1)
+    }
+
+
+def describe_violated_limit(
+    rule: ExpectedChange, match_count: int, row_counts: tuple[int, int]
+) -> str | None:
+    """Return the limit of `rule` that its matches or the tables' `row_counts` violate, if any."""
+    left_row_count, right_row_count = row_counts
+    if rule.max_rows is not None and match_count > rule.max_rows:
+        return f"Over the limit of {rule.max_rows:,}"
+    percent = rule.max_percent
+    if percent is not None and 100 * match_count > Fraction(repr(percent)) * left_row_count:
+        return f"Over the limit of {percent:.15g}% of {format_count(left_row_count, 'row')}"
+    if rule.min_table_rows is not None and right_row_count < rule.min_table_rows:
+        return (
+            f"The right table has {format_count(right_row_count, 'row')}, "
+            f"under the minimum of {rule.min_table_rows:,}"
+        )
+    return None
 
 
 class RuleMatchKey(NamedTuple):
@@ -19,17 +60,20 @@ class RuleMatchKey(NamedTuple):
 
 @dataclass
 class RuleEvaluator:
-    """Counts differences by key, since `max_rows` can be evaluated only at the end."""
+    """Counts differences by key, since limits can be evaluated only at the end."""
 
     rules: Mapping[int, ExpectedChange]
-    """The rules for this table, by their index in the rules file."""
+    """The rules for this table, by their index in the rules file, and its default rules."""
     counts: Counter[RuleMatchKey] = field(default_factory=Counter)
+    row_counts: tuple[int, int] = (0, 0)
+    """The compared rows of the left and the right table."""
 
     @classmethod
     def for_table(cls, name: str, rules: Rules) -> RuleEvaluator:
-        """Return an evaluator of those of `rules` that apply to the table `name`."""
+        """Return an evaluator of the default rules and the `rules` for the table `name`."""
         return cls(
-            {
+            get_default_rules(name)
+            | {
                 index: rule
                 for index, rule in enumerate(rules.expected)
                 if matches_table_pattern(rule.table, name)
@@ -46,37 +90,62 @@ class RuleEvaluator:
             if rule.change == change and (rule.columns is None or column in rule.columns)
         )
 
+    def iter_schema_changes(
+        self, schema: SchemaDiffSummary
+    ) -> Iterator[tuple[ChangeKind, str, frozenset[int]]]:
+        """Yield each removed, added and retyped column, with the indices of its rules."""
+        rename_rules = {
+            name: frozenset(
+                index
+                for index in self.find_applicable_rules("column_renamed", rename.left)
+                if self.rules[index].new_name in (None, rename.right)
+            )
+            for rename in schema.renamed_columns
+            for name in (rename.left, rename.right)
+        }
+        one_sided_columns: dict[ChangeKind, list[str]] = {
+            "column_removed": schema.columns_only_in_left,
+            "column_added": schema.columns_only_in_right,
+        }
+        for change, columns in one_sided_columns.items():
+            for column in columns:
+                indices = self.find_applicable_rules(change, column)
+                yield change, column, indices.union(rename_rules.get(column, ()))
+        for column, (old_type, new_type) in schema.dtype_changes.items():
+            indices = frozenset(
+                index
+                for index in self.find_applicable_rules("dtype_changed", column)
+                if self.rules[index].old_type in (None, old_type)
+                and self.rules[index].new_type in (None, new_type)
+            )
+            yield "dtype_changed", column, indices
+
     def add_schema_changes(self, schema: SchemaDiffSummary) -> None:
         """Count the added, removed and retyped columns."""
-        changes: dict[ChangeKind, Iterable[str]] = {
-            "column_added": schema.columns_only_in_right,
-            "column_removed": schema.columns_only_in_left,
-            "dtype_changed": schema.dtype_changes,
-        }
-        for change, columns in changes.items():
-            self.counts.update(
-                RuleMatchKey(change, frozenset([self.find_applicable_rules(change, column)]))
-                for column in columns
-            )
+        self.counts.update(
+            RuleMatchKey(change, frozenset([indices]))
+            for change, _, indices in self.iter_schema_changes(schema)
+        )
 
     def get_rule_matches(self) -> list[RuleMatch]:
-        """Return the rules that matched any difference."""
-        match_counts: Counter[int] = Counter()
-        for key, count in self.counts.items():
-            match_counts.update(dict.fromkeys(frozenset().union(*key.applicable_rule_sets), count))
-        limits = {index: self.rules[index].max_rows for index in match_counts}
+        """Return the rules of the rules file that matched any difference."""
         return [
-            RuleMatch(
-                rule=index,
-                count=match_counts[index],
-                over_limit=limit is not None and match_counts[index] > limit,
-            )
-            for index, limit in sorted(limits.items())
+            RuleMatch(rule=index, count=count, over_limit=self._violates_limit(index, count))
+            for index, count in self._count_matches().items()
+            if index >= 0
         ]
 
+    def count_default_matches(self) -> dict[ChangeKind, int]:
+        """Return the number of rows or columns that the default rules matched, by kind."""
+        return {self.rules[i].change: count for i, count in self._count_matches().items() if i < 0}
+
     def find_uncovered_keys(self) -> set[RuleMatchKey]:
-        """Return the keys with a row or cell that no rule within its limit covers."""
-        valid_rules = {match.rule for match in self.get_rule_matches() if not match.over_limit}
+        """Return the keys with a row or cell that no rule within its limits covers."""
+        valid_rules = {
+            index
+            for index, count in self._count_matches().items()
+            if not self._violates_limit(index, count)
+        }
         return {
             key
             for key in self.counts
@@ -89,3 +158,15 @@ class RuleEvaluator:
         for key in self.find_uncovered_keys():
             uncovered_counts[key.change] += self.counts[key]
         return dict(sorted(uncovered_counts.items()))
+
+    def _count_matches(self) -> dict[int, int]:
+        match_counts: Counter[int] = Counter()
+        for key, count in self.counts.items():
+            for index in frozenset().union(*key.applicable_rule_sets):
+                # A rename is a removed and an added column, and counts once.
+                if (self.rules[index].change, key.change) != ("column_renamed", "column_added"):
+                    match_counts[index] += count
+        return dict(sorted(match_counts.items()))
+
+    def _violates_limit(self, index: int, match_count: int) -> bool:
+        return describe_violated_limit(self.rules[index], match_count, self.row_counts) is not None

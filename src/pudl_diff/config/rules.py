@@ -21,10 +21,23 @@ type ChangeKind = Literal[
     "values_changed",
     "column_added",
     "column_removed",
+    "column_renamed",
     "dtype_changed",
     "table_dropped",
 ]
 ROW_CHANGES = ("rows_added", "rows_removed", "values_changed")
+COLUMN_CHANGES = ("column_added", "column_removed", "column_renamed", "dtype_changed")
+_CHANGES_BY_SETTING = {
+    "where": ROW_CHANGES,
+    "columns": ("values_changed", *COLUMN_CHANGES),
+    "values": ("values_changed",),
+    "new_name": ("column_renamed",),
+    "old_type": ("dtype_changed",),
+    "new_type": ("dtype_changed",),
+    "max_rows": ROW_CHANGES,
+    "max_percent": ROW_CHANGES,
+    "min_table_rows": ROW_CHANGES,
+}
 
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 RowLimit = Annotated[int, Field(ge=0, strict=True)]
@@ -145,18 +158,30 @@ class ExpectedChange(SettingsModel):
     where: str | None = None
     """A SQL condition that rows must meet. A changed row must meet it on both sides."""
     columns: ColumnNames | None = None
-    """The columns that may differ, or null for any."""
+    """The columns that may differ, or null for any. A renamed column has its left-hand name in
+    `column_renamed` and `column_removed`, and its right-hand name otherwise."""
+    values: Condition | None = None
+    """A SQL condition on `old` and `new`, the two values of a changed cell of `columns`."""
+    new_name: Annotated[str, Field(min_length=1)] | None = None
+    """The right-hand name that a renamed column must have."""
+    old_type: Annotated[str, Field(min_length=1)] | None = None
+    """The left-hand type that a retyped column must have, as in `dtype_changes`."""
+    new_type: Annotated[str, Field(min_length=1)] | None = None
+    """The right-hand type that a retyped column must have."""
     max_rows: RowLimit | None = None
     """If more rows of one table match than this, the rule covers none of them."""
+    max_percent: Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)] | None = None
+    """The same limit as a percentage of the left table's rows."""
+    min_table_rows: RowLimit | None = None
+    """If the right table has fewer rows than this, the rule covers nothing in it."""
 
     @model_validator(mode="after")
     def _reject_inapplicable_settings(self) -> Self:
-        inapplicable_settings = [] if self.change in ROW_CHANGES else ["where", "max_rows"]
-        if self.change in ("rows_added", "rows_removed", "table_dropped"):
-            inapplicable_settings.append("columns")
-        for setting in inapplicable_settings:
-            if getattr(self, setting) is not None:
+        for setting, changes in _CHANGES_BY_SETTING.items():
+            if getattr(self, setting) is not None and self.change not in changes:
                 raise ValueError(f"{setting} doesn't apply to {self.change}")
+        if self.values is not None and self.columns is None:
+            raise ValueError("values requires columns, whose cells it tests")
         return self
 
 

@@ -72,6 +72,10 @@ def find_differences(
         profiler = Profiler(comparison, rule_evaluator, partition_by)
         return _ReportSink(comparison, profiler, task.options.max_output_rows)
 
+    rule_evaluator.row_counts = (
+        comparison.tables["left"].row_count,
+        comparison.tables["right"].row_count,
+    )
     diff = comparison.diff(create_sink)
     result, rows_differ = RowDiffResult(diff.counts), diff.counts.has_differences
     files: dict[str, bytes | Path] = {}
@@ -103,6 +107,6 @@ def find_differences(
             )
     result.warnings = list(sink.profiler.rules.iter_warnings())
     result.profile_path = get_profile_path(task.name)
-    files[result.profile_path] = profile.model_dump_json().encode()
+    files[result.profile_path] = profile.model_dump_json(ensure_ascii=True).encode()
     task.directory.write_files(files)
     return result

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pudl_diff.analysis.profile import RowChange, TableProfile
+from pudl_diff.analysis.rule_evaluation import describe_violated_limit
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ROW_CHANGES
 from pudl_diff.formatting import format_count, format_list, format_percentage
@@ -143,8 +144,10 @@ def _describe_rule_matches(table: TableDiffReport, options: DiffOptions) -> Iter
     for match in table.expected:
         rule = options.rules.expected[match.rule]
         text = f"{_format_change_count(match.count, rule.change)} ({rule.reason})"
-        if match.over_limit:
-            yield Finding("limit_exceeded", f"Over the limit of {rule.max_rows:,}: {text}")
+        if match.over_limit and (counts := table.row_count_diff):
+            row_counts = counts.left_row_count, counts.right_row_count
+            limit = describe_violated_limit(rule, match.count, row_counts)
+            yield Finding("limit_exceeded", f"{limit}: {text}")
         else:
             yield Finding("expected_change", f"Expected: {text}")
     if table.expected and table.unexpected:

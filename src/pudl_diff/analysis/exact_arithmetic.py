@@ -1,0 +1,183 @@
+"""Keep the arithmetic of a condition from wrapping or losing digits, as Polars' does silently."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import permutations
+from typing import NamedTuple
+
+import polars as pl
+
+type Operator = Callable[..., pl.Expr]
+
+_ARITHMETIC_OPERATORS: dict[str, Operator] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "DIV": operator.floordiv,
+    "POW": operator.pow,
+}
+_COMPARISON_OPERATORS: dict[str, Operator] = {
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<=>": pl.Expr.eq_missing,
+    "IS DISTINCT FROM": pl.Expr.ne_missing,
+}
+_OPERATORS_BY_ARITY: dict[int, dict[str, Operator]] = {
+    1: {"ABS": operator.abs},
+    2: _ARITHMETIC_OPERATORS | _COMPARISON_OPERATORS,
+}
+# Above the rounding error of one Float64 operation, and far below the error of a wrapped result.
+_MAX_RELATIVE_ERROR = 1e-13
+
+
+class _Operation(NamedTuple):
+    symbol: str
+    apply: Operator
+    operands: tuple[pl.Expr, ...]
+
+
+class ArithmeticChecker:
+    """Widens the columns that `expression` computes with, and verifies each of its operations."""
+
+    def __init__(self, expression: pl.Expr) -> None:
+        operations = list(_iter_operations(expression))
+        self._arithmetic = [o for o in operations if o.symbol not in _COMPARISON_OPERATORS]
+        self._comparisons = [o for o in operations if o.symbol in _COMPARISON_OPERATORS]
+        self._mixed_comparisons: dict[str, list[_Operation]] = {}
+        self._operand_columns = {
+            name
+            for operation in self._arithmetic
+            for operand in operation.operands
+            for name in operand.meta.root_names()
+        }
+
+    def widen_column(self, values: pl.Series) -> pl.Series:
+        """Return `values` with 128-bit integers and 64-bit floats, if they may be operands."""
+        # A function such as ARRAY_SUM computes with the items of a nested column.
+        if values.name not in self._operand_columns and not values.dtype.is_nested():
+            return values
+        widened = values.to_frame("values").select(_widen_numbers(pl.col("values"), values.dtype))
+        return widened.to_series().alias(values.name)
+
+    def require_exact_results(self, frame: pl.DataFrame) -> None:
+        """Raise `ArithmeticError` if an operation overflows or loses digits in a row of `frame`.
+
+        The message has no cell value, because the JSON report records it.
+        """
+        for operation in self._arithmetic:
+            _check_arithmetic(frame, operation)
+        schema = repr(frame.schema)
+        if schema not in self._mixed_comparisons:
+            self._mixed_comparisons[schema] = [
+                operation for operation in self._comparisons if _is_mixed(frame, operation)
+            ]
+        for operation in self._mixed_comparisons[schema]:
+            _check_comparison(frame, operation)
+
+
+def _iter_operations(expression: pl.Expr) -> Iterator[_Operation]:
+    """Yield the arithmetic operations and the comparisons in `expression`, innermost first."""
+    children = expression.meta.pop()
+    for child in children:
+        yield from _iter_operations(child)
+    for symbol, apply in _OPERATORS_BY_ARITY.get(len(children), {}).items():
+        for operands in permutations(children):
+            if expression.meta.eq(apply(*operands)):
+                yield _Operation(symbol, apply, operands)
+                return
+
+
+def _widen_numbers(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    if dtype.is_integer():
+        return values.cast(pl.Int128)
+    if dtype.is_float() and dtype != pl.Float64:
+        # A fraction keeps its printed value, so that it still equals a literal such as 0.1.
+        printed = values.cast(pl.String).cast(pl.Float64)
+        return pl.when(values == values.floor()).then(values.cast(pl.Float64)).otherwise(printed)
+    if isinstance(dtype, pl.List):
+        return values.list.eval(_widen_numbers(pl.element(), dtype.inner))
+    if isinstance(dtype, pl.Struct) and dtype.fields:
+        fields = (
+            _widen_numbers(values.struct[index], field.dtype).alias(field.name)
+            for index, field in enumerate(dtype.fields)
+        )
+        return pl.when(values.is_not_null()).then(pl.struct(fields))
+    return values
+
+
+def _evaluate_operands(frame: pl.DataFrame, operation: _Operation) -> list[pl.Series]:
+    """Return the values of each operand of `operation`, and then those of its result."""
+    expressions = [*operation.operands, operation.apply(*operation.operands)]
+    try:
+        return frame.select(e.alias(str(i)) for i, e in enumerate(expressions)).get_columns()
+    except pl.exceptions.PolarsError as error:
+        raise ArithmeticError(
+            f"the operands of {operation.symbol} can't be checked for overflow. "
+            f"Write a date in them as DATE '2025-01-01'. {error}"
+        ) from error
+
+
+def _check_arithmetic(frame: pl.DataFrame, operation: _Operation) -> None:
+    *operands, result = _evaluate_operands(frame, operation)
+    symbol, dtype = operation.symbol, result.dtype
+    # Polars casts the result of DIV to Int64, with null on overflow.
+    if (
+        symbol == "DIV"
+        and (result.is_finite() & result.cast(pl.Int64, strict=False).is_null()).any()
+    ):
+        raise ArithmeticError("the result of DIV overflows Int64. Use / instead")
+    if dtype.is_float():
+        if any(o.dtype.is_integer() and _find_rounded_integers(o, dtype).any() for o in operands):
+            raise _build_rounding_error(symbol, dtype)
+        return
+    if isinstance(dtype, pl.Duration):
+        units = {getattr(o.dtype, "time_unit", None) for o in operands if o.dtype.is_temporal()}
+        if symbol == "/" or units != {dtype.time_unit}:
+            return
+    elif not dtype.is_numeric() or symbol in ("%", "DIV"):
+        return
+    *inputs, actual = (pl.lit(values.cast(pl.Float64)) for values in (*operands, result))
+    magnitude = pl.sum_horizontal(values.abs() for values in (*inputs, actual))
+    is_inexact = (operation.apply(*inputs) - actual).abs() > _MAX_RELATIVE_ERROR * magnitude
+    if pl.select(is_inexact.any()).item():
+        is_narrow = dtype.is_integer() and dtype != pl.Int128
+        raise ArithmeticError(
+            f"the result of {symbol} doesn't fit {dtype}. Cast an operand to a wider type, "
+            f"as in x::{'HUGEINT' if is_narrow else 'DOUBLE'}"
+        )
+
+
+def _is_mixed(frame: pl.DataFrame, operation: _Operation) -> bool:
+    """Return whether `operation` compares an integer with a float."""
+    # An operand that compares a date with a string resolves only within a query.
+    with suppress(pl.exceptions.PolarsError):
+        dtypes = [frame.lazy().select(o).collect_schema().dtypes() for o in operation.operands]
+        flat_dtypes = [dtype for operand_dtypes in dtypes for dtype in operand_dtypes]
+        return any(d.is_integer() for d in flat_dtypes) and any(d.is_float() for d in flat_dtypes)
+    return False
+
+
+def _check_comparison(frame: pl.DataFrame, operation: _Operation) -> None:
+    """Rounding an integer to a float changes a comparison only if it makes the two equal."""
+    *operands, is_equal = _evaluate_operands(frame, operation._replace(apply=operator.eq))
+    integers, floats = sorted(operands, key=lambda values: values.dtype.is_float())
+    if (is_equal & _find_rounded_integers(integers, floats.dtype)).any():
+        raise _build_rounding_error(operation.symbol, floats.dtype)
+
+
+def _find_rounded_integers(values: pl.Series, float_type: pl.DataType) -> pl.Series:
+    return values.cast(float_type).cast(pl.Int128, strict=False).ne_missing(values.cast(pl.Int128))
+
+
+def _build_rounding_error(symbol: str, float_type: pl.DataType) -> ArithmeticError:
+    return ArithmeticError(
+        f"an integer operand of {symbol} has more digits than {float_type} can represent. "
+        "Use integers only, or accept the rounding with a cast, as in x::DOUBLE"
+    )
