@@ -1,6 +1,8 @@
 """Dagster's Re-execute > From failure and Re-execute > From selected."""
 
 import hashlib
+import os
+from pathlib import Path
 
 import dagster as dg
 import pyarrow as pa
@@ -13,6 +15,7 @@ from support.dagster_runs import (
     DagsterRunResult,
     build_asset_config,
 )
+from support.pudl_deploys import read_files
 
 from pudl_diff.builds import pipeline
 from pudl_diff.definitions import defs
@@ -127,3 +130,33 @@ def test_reexecution_in_worker_pool_loads_parent_results(build_environment, inst
     report = build_environment.read_reports()[VS_STABLE]
     assert (run.table_steps, run.check_results) == ([FUELS_STEP], (True, False))
     assert (report.summary.rows_changed, report.tables["plants"].is_identical) == (3, True)
+
+
+@pytest.mark.parametrize("size", [None, 0, 20], ids=["deleted", "empty", "truncated"])
+def test_assembly_compares_table_whose_stored_result_is_lost(build_environment, instance, size):
+    run_id, _ = execute(instance)
+    path = Path(instance.storage_directory(), run_id, FUELS_STEP, "result")
+    path.unlink() if size is None else os.truncate(path, size)
+
+    _, run = reexecute(instance, run_id, ASSEMBLE_STEP)
+
+    assert (run.succeeded, run.check_results) == (True, (True, False))
+    assert build_environment.read_reports()[VS_STABLE].summary.rows_changed == 1
+
+
+def test_table_reexecution_removes_index(build_environment, instance):
+    run_id, _ = execute(instance)
+    reexecute(instance, run_id, FUELS_STEP)
+    assert [path.name for path in build_environment.report_root.iterdir()] == [VS_STABLE]
+
+
+def test_reexecution_of_replaced_plan_preserves_index(build_environment, instance):
+    run_id, _ = execute(instance)
+    execute(instance)
+    expected_files = read_files(build_environment.report_root)
+
+    _, run = reexecute(instance, run_id, FUELS_STEP, ASSEMBLE_STEP)
+
+    assert run.check_results == (False, False)
+    assert "index.html" in expected_files
+    assert read_files(build_environment.report_root) == expected_files

@@ -15,7 +15,7 @@ from pudl_diff.reports.writer import ReportDirectory
 
 
 def plan_build(build_environment):
-    return pipeline.plan_build(SettingsResolver({"baselines": "nightly"}).resolve_settings())[0]
+    return pipeline.plan_build(SettingsResolver({"baselines": "nightly"}).resolve_settings())
 
 
 def write_command_report(build_environment, name, baseline="stable"):

@@ -4,11 +4,13 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from pudl_diff.builds.build import Build, is_local_build
+from pudl_diff.builds.index_files import list_index_files, remove_index, write_index
 from pudl_diff.builds.labels import build_directory_names
 from pudl_diff.builds.settings import BuildSettings
 from pudl_diff.builds.stale_reports import remove_outdated_reports, require_replaceable
@@ -18,7 +20,7 @@ from pudl_diff.dataset_report import DatasetInfo, PudlDiffReport
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.identity import are_interchangeable
 from pudl_diff.datasets.root import Root
-from pudl_diff.errors import PudlDiffError, format_error
+from pudl_diff.errors import PudlDiffError, ReportError, format_error
 from pudl_diff.explain.lineage import Lineage
 from pudl_diff.history.recording import HistoryPolicy
 from pudl_diff.reports.reader import SavedReport
@@ -58,6 +60,30 @@ class BuildPlan:
     """Removes local paths, if the build is one whose outputs are uploaded."""
     results: list[TableResults] = field(default_factory=list)
     """The results of the tables that have no op."""
+    tables: dict[str, TableTasks] = field(default_factory=dict)
+    """The tasks of the tables that have an op, by Dagster mapping key, largest table first."""
+    report_root: Root | None = None
+    """None if planning failed."""
+    other_report_names: list[str] = field(default_factory=list)
+    """The directories of earlier plans' reports about this build, which the index also covers."""
+
+    def select_own_results(self, results: Sequence[TableResults]) -> list[TableResults]:
+        """Return the `results` of this plan's tasks. Dagster can load those of an earlier plan."""
+        run_ids = {plan.directory.run_id for plan in self.plans.values()}
+        return [
+            table
+            for table in results
+            if table and all(result.task.directory.run_id in run_ids for result in table.values())
+        ]
+
+    def find_missing_tables(self, results: Sequence[TableResults]) -> dict[str, TableTasks]:
+        """Return the entries of `tables` for which `results` has no result of this plan."""
+        names = {r.task.name for table in self.select_own_results(results) for r in table.values()}
+        return {
+            key: tasks
+            for key, tasks in self.tables.items()
+            if any(table.task.name not in names for table in tasks.values())
+        }
 
 
 @dataclass(frozen=True)
@@ -77,15 +103,12 @@ def plan_build(
     *,
     asset_graph: Lineage | None = None,
     planning_error: str | None = None,
-) -> tuple[BuildPlan, dict[str, TableTasks]]:
+) -> BuildPlan:
     """List every dataset once, and plan a report for each distinct baseline.
 
     Args:
         asset_graph: The lineage, if `settings` has none and the graph has any of the tables.
         planning_error: If set, no dataset is opened and each report records only this error.
-
-    Returns:
-        The plan, and each table's tasks by Dagster mapping key, largest table first.
 
     Raises:
         SettingsError: `settings` is invalid.
@@ -159,7 +182,15 @@ def plan_build(
                 task, left.root, right.root, settings.right_published_root
             )
     redact = _create_redactor(settings) if settings.build.is_complete else None
-    return BuildPlan(plans, len(baselines), errors, notes, redact), _assign_mapping_keys(tables)
+    return BuildPlan(
+        plans,
+        len(baselines),
+        errors,
+        notes,
+        redact,
+        tables=_assign_mapping_keys(tables),
+        report_root=settings.report_root,
+    )
 
 
 def assemble_build(
@@ -168,6 +199,7 @@ def assemble_build(
     """Assemble each baseline's report. A failed renderer is recorded as an error and skipped."""
     reports: dict[str, SavedReport] = {}
     errors = [*build.errors]
+    results = build.select_own_results(results)
 
     def catch_render_errors(baseline: str, title: str, directory: ReportDirectory) -> Renderer:
         def render(saved: SavedReport) -> FileContents:
@@ -188,6 +220,8 @@ def assemble_build(
         try:
             # An earlier attempt or a parent run may have finished this report already.
             plan.directory.reopen()
+            with suppress(PudlDiffError):  # `index_build` tries again, and records the error
+                remove_index(plan.directory.root.split()[0])
             current_files = plan.directory.list_current_files()
             tables = [result.verify_output_files(current_files) for result in table_results]
             tasks = [result.task for result in table_results]
@@ -202,6 +236,41 @@ def assemble_build(
         if plan.error
     }
     return BuildResult(reports, errors, len(reports) < build.expected_report_count, planning_errors)
+
+
+def index_build(build: BuildPlan, result: BuildResult) -> dict[str, Root]:
+    """Write the index of the report root, and return the locations of its files by name.
+
+    A failure is appended to `result.errors`.
+    """
+    root = build.report_root
+    if root is None:
+        return {}
+    try:
+        if not result.reports and list_index_files(root):
+            return {}  # this plan removed the earlier index, so a later plan wrote this one
+        remove_index(root)
+        reports = {saved.root.split()[1]: saved for saved in result.reports.values()}
+        for name in build.other_report_names:
+            with suppress(ReportError):  # it was deleted, or a later plan is replacing it
+                reports[name] = SavedReport.open(root / name)
+        messages = dict.fromkeys(_format_public_error(error, result) for error in result.errors)
+        return write_index(root, reports, list(messages))
+    except Exception as error:  # a renderer's bug must not fail the op
+        logger.exception("Writing the index failed")
+        result.errors.append(BuildError(f"no index: {format_error(error)}"))
+        return {}
+
+
+def _format_public_error(error: BuildError, result: BuildResult) -> str:
+    """Describe `error` without its message, which may contain local paths."""
+    if error.baseline is None:
+        effect = "The run had a failure that no report records"
+    elif error.baseline in result.reports:
+        effect = f"The report against {error.baseline} lacks its page or a summary"
+    else:
+        effect = f"The comparison against {error.baseline} wrote no report"
+    return f"{effect}. The run's log has the cause."
 
 
 def _select_history_policy(build: Build, baseline_name: str) -> HistoryPolicy:

@@ -87,9 +87,7 @@ class SettingsResolver:
             if fan_out not in (None, "all", "changed"):
                 raise SettingsError(f"{fan_out!r} is not all or changed")
         right = self.resolve_right_root()
-        report_root = self._resolve_root("report_root") or self._require_output_root(
-            "report_root", "pudl_diff"
-        )
+        report_root = self.resolve_report_root()
         is_build_output = right == self._get_output_root("parquet")
         gcs_output = environment.get_gcs_output() if is_build_output else None
         return BuildSettings(
@@ -104,6 +102,12 @@ class SettingsResolver:
             lineage=lineage,
             history_roots=self._resolve_history_roots(),
             skips_identical_tables=fan_out == "changed",
+        )
+
+    def resolve_report_root(self) -> Root:
+        """Return the parent of the report directories."""
+        return self._resolve_root("report_root") or self._require_output_root(
+            "report_root", "pudl_diff"
         )
 
     def resolve_right_root(self) -> Root:

@@ -1,15 +1,17 @@
 """The work of one table op, and the records that it receives and returns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
+from pudl_diff.builds.index_files import remove_index
 from pudl_diff.config import defaults
 from pudl_diff.datasets.dataset import TableSource, open_dataset
 from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.datasets.identity import describe_file_change
 from pudl_diff.datasets.root import FileMetadata, Root
-from pudl_diff.errors import PudlDiffError, format_error
+from pudl_diff.errors import DatasetError, PudlDiffError, format_error
 from pudl_diff.reports.layout import list_table_files
 from pudl_diff.runs.compare import build_failed_table_report, compare_table
 from pudl_diff.runs.plan import TableTask
@@ -75,6 +77,8 @@ def compare_with_baselines(
             try:
                 if is_reexecution:
                     task.directory.reopen()
+                    with suppress(DatasetError):  # another table's op may be deleting it too
+                        remove_index(task.directory.root.split()[0])
                     left = _refresh_source(task.left, table.left_root)
                     right = _refresh_source(
                         task.right, table.right_root, table.right_published_root

@@ -24,3 +24,8 @@ def get_attempt_number(context: dg.OpExecutionContext) -> int:
     step_key = context.get_step_execution_context().step.key
     step_stats = context.instance.get_run_step_stats(context.run_id, [step_key])
     return max(context.retry_number + 1, *(stats.attempts or 0 for stats in step_stats), 1)
+
+
+def list_log_messages(context: dg.OpExecutionContext) -> list[str]:
+    """Return the messages that the current run has logged, in all attempts of all its steps."""
+    return [entry.user_message for entry in context.instance.all_logs(context.run_id)]

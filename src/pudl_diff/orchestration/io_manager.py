@@ -19,7 +19,14 @@ class _PickleIOManager(dg.IOManager):
         path.write_bytes(pickle.dumps(obj))
 
     def load_input(self, context: dg.InputContext) -> Any:
-        return pickle.loads(self._directory.joinpath(*context.get_identifier()).read_bytes())
+        path = self._directory.joinpath(*context.get_identifier())
+        try:
+            return pickle.loads(path.read_bytes())
+        except FileNotFoundError, EOFError, pickle.UnpicklingError:
+            # Dagster logs an output before storing it, so a cancelled op's file can be incomplete.
+            if context.name == "results":
+                return {}  # the assembly op compares that table
+            raise
 
 
 @dg.io_manager(description="Stores op results in the Dagster instance's storage directory.")

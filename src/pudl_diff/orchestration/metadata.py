@@ -11,13 +11,16 @@ from pudl_diff.builds.checks import (
     count_exclusions,
     list_skipped_paths,
 )
+from pudl_diff.datasets.root import Root
 from pudl_diff.formatting import escape_control_characters
-from pudl_diff.reports.layout import REPORT_HTML, REPORT_MARKDOWN
+from pudl_diff.reports.layout import REPORT_HTML, REPORT_MARKDOWN, REPORT_SUMMARY
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.views.change_groups import GroupSummary
 from pudl_diff.views.explanation import Explanation
+from pudl_diff.views.report_index import INDEX_HTML
 from pudl_diff.views.summary import ReportSummary, TableSummary, format_headline
 
+_INDEX_LABELS = {INDEX_HTML: "index", REPORT_SUMMARY: "index_summary"}
 # Each label counts the tables of one status, as a clause of the headline does.
 _COUNT_LABELS = {
     "changed": "tables_changed",
@@ -39,9 +42,14 @@ _GROUPS_SCHEMA = dg.TableSchema.from_name_type_dict(
 _SKIPPED_SCHEMA = dg.TableSchema.from_name_type_dict(dict.fromkeys(SkippedPath._fields, "string"))
 
 
-def build_report_metadata(reports: Mapping[str, SavedReport]) -> dict[str, dg.MetadataValue[Any]]:
-    """Return each report's totals, paths and changes, labelled `<baseline>/<entry>`."""
-    return {
+def build_report_metadata(
+    reports: Mapping[str, SavedReport], index_files: Mapping[str, Root]
+) -> dict[str, dg.MetadataValue[Any]]:
+    """Return the paths of `index_files`, and each report's entries as `<baseline>/<entry>`."""
+    index_metadata: dict[str, dg.MetadataValue[Any]] = {
+        _INDEX_LABELS[name]: dg.MetadataValue.path(str(path)) for name, path in index_files.items()
+    }
+    return index_metadata | {
         f"{name}/{label}": value
         for name, saved in reports.items()
         for label, value in _iter_metadata_entries(saved)

@@ -5,6 +5,7 @@ does less work on later attempts, and on its last attempt only returns an error 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ import dagster as dg
 from pudl_diff.builds import pipeline, table_tasks
 from pudl_diff.builds.checks import list_history_warnings
 from pudl_diff.builds.identical_tables import resolve_identical_tables
+from pudl_diff.builds.index_files import remove_index
 from pudl_diff.builds.pipeline import BuildError
 from pudl_diff.builds.settings import SettingsResolver
 from pudl_diff.errors import PudlDiffError, format_error
@@ -26,7 +28,9 @@ from pudl_diff.orchestration.dagster_internals import (
 )
 from pudl_diff.orchestration.lineage import convert_to_lineage
 from pudl_diff.orchestration.metadata import build_report_metadata
+from pudl_diff.orchestration.table_results import compare_missing_tables, log_results
 from pudl_diff.runs.assemble import Renderer
+from pudl_diff.views.report_index import INDEX_FILES
 
 IO_MANAGER_KEY = "pudl_diff_io_manager"
 STANDALONE_TAG = "pudl_diff/standalone"
@@ -61,12 +65,14 @@ def pudl_diff_plan(context: dg.OpExecutionContext, config: PudlDiffConfig) -> It
         if reason := resolver.get_skip_reason(is_only_selection=is_only_selection):
             context.log.info(f"pudl_diff is disabled: {reason}.")
             return
+        with suppress(PudlDiffError):  # resolving the settings or writing the index reports it
+            remove_index(resolver.resolve_report_root())
         if attempt >= _LAST_ATTEMPT:
             raise PudlDiffError(error_message)
         settings = resolver.resolve_settings()
         planning_error = error_message if attempt > _FULL_ATTEMPT_COUNT else None
         asset_graph = convert_to_lineage(get_asset_parents(context))
-        build, tables = pipeline.plan_build(
+        build = pipeline.plan_build(
             settings, asset_graph=asset_graph, planning_error=planning_error
         )
     except PudlDiffError as error:
@@ -81,11 +87,11 @@ def pudl_diff_plan(context: dg.OpExecutionContext, config: PudlDiffConfig) -> It
         return
     # A table may have killed the first attempt, so a retry gives every table its own op.
     if settings.skips_identical_tables and attempt == 1:
-        results, tables = resolve_identical_tables(tables, settings.memory_limit)
-        build = replace(build, results=results)
+        results, tables = resolve_identical_tables(build.tables, settings.memory_limit)
+        build = replace(build, results=results, tables=tables)
         context.log.info(f"{format_count(len(results), 'table')} with unchanged bytes had no op.")
     yield dg.Output(build, "build")
-    for key, tasks in tables.items():
+    for key, tasks in build.tables.items():
         yield dg.DynamicOutput(tasks, mapping_key=key, output_name="tables")
 
 
@@ -94,12 +100,16 @@ def pudl_diff_table(context: dg.OpExecutionContext, tasks: Any) -> Any:
     """Compare one table with each of its baselines."""
     attempt = get_attempt_number(context)
     if attempt > _FULL_ATTEMPT_COUNT:
-        return table_tasks.build_failure_results(
+        results = table_tasks.build_failure_results(
             tasks, f"The comparison {_RETRIES_EXHAUSTED_MESSAGE}"
         )
-    return table_tasks.compare_with_baselines(
-        tasks, reduce_memory_limit=attempt > 1, is_reexecution=context.run.parent_run_id is not None
-    )
+    else:
+        is_reexecution = context.run.parent_run_id is not None
+        results = table_tasks.compare_with_baselines(
+            tasks, reduce_memory_limit=attempt > 1, is_reexecution=is_reexecution
+        )
+    log_results(context, results)
+    return results
 
 
 @dg.op(
@@ -107,31 +117,48 @@ def pudl_diff_table(context: dg.OpExecutionContext, tasks: Any) -> Any:
         "reports": dg.Out(dg.Nothing, is_required=False),
         **{check.get_python_identifier(): dg.Out(dg.Nothing) for check in CHECK_SPECS},
     },
-    retry_policy=_RETRY_POLICY,
+    retry_policy=dg.RetryPolicy(max_retries=_LAST_ATTEMPT),
 )
 def pudl_diff_assemble(context: dg.OpExecutionContext, build: Any, results: Any) -> Iterator[Any]:
-    """Write each baseline's report, and evaluate the asset checks."""
+    """Compare any table that has no result, write the reports, and evaluate the asset checks."""
     attempt = get_attempt_number(context)
-    if attempt >= _LAST_ATTEMPT:
+    missing_tables = build.find_missing_tables(results)
+    # One more full attempt omits only the table that killed the others.
+    full_attempt_count = _FULL_ATTEMPT_COUNT + bool(missing_tables)
+    results = results + compare_missing_tables(
+        context,
+        missing_tables,
+        reduce_memory_limit=attempt > 1,
+        max_interruptions=_FULL_ATTEMPT_COUNT if attempt <= full_attempt_count else 0,
+    )
+    index_files = {}
+    if attempt > full_attempt_count + 1:
         build_result = pipeline.BuildResult(
             {},
             [*build.errors, BuildError(f"Writing the reports {_RETRIES_EXHAUSTED_MESSAGE}")],
             is_partial=True,
         )
-    elif attempt > _FULL_ATTEMPT_COUNT:
+    elif attempt > full_attempt_count:
         build_result = pipeline.assemble_build(build, results, renderers={})
         build_result.errors.append(
             BuildError(f"Rendering the reports {_RETRIES_EXHAUSTED_MESSAGE}")
         )
     else:
         build_result = pipeline.assemble_build(build, results, _load_renderers())
+        index_files = pipeline.index_build(build, build_result)
+        if build_result.reports and (names := [n for n in INDEX_FILES if n not in index_files]):
+            context.log.warning(
+                f"Did not write {' or '.join(names)} in {build.report_root}: "
+                "a file that no run wrote has that name, or the write failed."
+            )
     for error in build_result.errors:
         context.log.error(str(error))
     for warning in list_history_warnings(build_result):
         context.log.warning(warning)
     checks = build_check_results(build_result)
     if build_result.reports:
-        yield dg.Output(None, "reports", metadata=build_report_metadata(build_result.reports))
+        metadata = build_report_metadata(build_result.reports, index_files)
+        yield dg.Output(None, "reports", metadata=metadata)
     yield from checks
 
 
