@@ -42,6 +42,12 @@ def remove_outdated_reports(
     return outdated
 
 
+def is_current_report(directory: Root, dataset: Dataset, build: Build) -> bool:
+    """Return whether `directory` has a finished report of the asset about `dataset` as it is."""
+    report = _read_asset_report(directory, build)
+    return report is not None and not _is_outdated(report, dataset)
+
+
 def require_replaceable(directory: Root, build: Build) -> None:
     """Raise `ReportError` if `directory` contains a report that the asset did not write."""
     if directory.stat(REPORT_JSON):
