@@ -69,19 +69,15 @@ def test_notebook_example_saves_chart(demo, tmp_path, monkeypatch):
     assert Path("capacity.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_deploying_examples_publish_and_prepare_release_reports(tmp_path, monkeypatch):
+def test_deploying_example_publishes_release_report(tmp_path, monkeypatch):
     data = write_demo_data(tmp_path / "demo_output")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PUDL_DIFF_PUBLIC_ROOT", str(data.public_root))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    shutil.copytree(data.pudl_output, "outputs")
     [script] = (block for block in read_code_blocks("deploying.md", "sh") if "demo_output" in block)
     subprocess.run(["bash", "-ec", script], check=True)
     report = open_report(data.public_root / "v2026.6.0/pudl_diff/v2026.5.0-vs-v2026.6.0").report
     assert report.dropped_tables == ["core_pudl__assn_plants_utilities"]
-
-    exec(read_code_blocks("deploying.md", "python")[0], {})
-    assert open_report("outputs/pudl_diff/v2026.6.0-vs-v2026.10.0").verdict == "parity"
 
 
 def test_example_rules_leave_demo_errors_unexpected(demo):

@@ -1,9 +1,11 @@
 """Deploying the existing reports of a nightly or branch build."""
 
 import json
+import shutil
 
 import pytest
 from support.pudl_deploys import (
+    INDEX_PATHS,
     JSON,
     add_report_to_build,
     list_published_reports,
@@ -158,11 +160,10 @@ def test_deploy_deletes_outdated_reports_and_keeps_other_files(deploy, build, ni
         "pudl_diff/mine/x",
         "pudl_diff_old/a-vs-b/x",
     ]
-    for name in [
-        *unrelated_names,
-        "pudl_diff/a-vs-b/x",
-        f"pudl_diff/{NAME}/gone_left_only.parquet",
-    ]:
+    add_report_to_build(build, baseline, "a-vs-b")
+    deploy()
+    shutil.rmtree(build / "pudl_diff/a-vs-b")
+    for name in unrelated_names:
         (nightly / name).parent.mkdir(parents=True, exist_ok=True)
         (nightly / name).touch()
     deploy()
@@ -181,9 +182,9 @@ def test_prepare_only_never_deletes_original_json(deploy, build):
     assert list(list_published_reports(read_files(build))) == [NAME]
 
 
-def test_dry_run_logs_same_operations_as_real_run(deploy, nightly, tmp_path):
-    (nightly / "pudl_diff/a-vs-b").mkdir(parents=True)
-    (nightly / "pudl_diff/a-vs-b" / JSON).touch()
+def test_dry_run_logs_same_operations_as_real_run(deploy, build, baseline, nightly, tmp_path):
+    outdated_directory = nightly / "pudl_diff/a-vs-b"
+    compare_datasets(baseline, baseline, output=outdated_directory).close()
     original_files, dry_run_lines, real_run_lines = read_files(tmp_path), [], []
     deploy(dry_run=True, log=dry_run_lines.append)
     assert read_files(tmp_path) == original_files
@@ -192,12 +193,12 @@ def test_dry_run_logs_same_operations_as_real_run(deploy, nightly, tmp_path):
     assert [f"would {operation}" for operation in operations] == [
         p for p in dry_run_lines if p.startswith("would")
     ]
-    assert sorted(operations[:-1]) == sorted(
-        f"copy {nightly}/{name}" for name in read_files(nightly)
-    )
-    assert operations[-2:] == [
+    copies = [line for line in operations if line.startswith("copy ")]
+    assert sorted(copies) == sorted(f"copy {nightly}/{name}" for name in read_files(nightly))
+    assert operations[len(copies) - 3 : len(copies) + 1] == [
         f"copy {nightly}/pudl_diff/{NAME}/{JSON}",
-        f"delete {nightly}/pudl_diff/a-vs-b/{JSON}",
+        *(f"copy {nightly}/{name}" for name in sorted(INDEX_PATHS)),
+        f"delete {outdated_directory}/{JSON}",
     ]
 
 
@@ -216,21 +217,3 @@ def test_deploy_rejects_limited_report(deploy, build, baseline, tmp_path, prepar
     with pytest.raises(DeployError, match="Limited to 1 of 2 tables"):
         deploy(prepare_only=prepare_only)
     assert read_files(tmp_path) == files
-
-
-@pytest.mark.parametrize(
-    ("tag", "has_id", "row_count", "message"),
-    [
-        (TAG, True, 13, f"records the id {TAG}-13"),
-        (TAG, False, 500, "bytes for plants"),
-        ("nightly-2026-09-14", False, 12, "it is about nightly-2026-09-14"),
-    ],
-)
-def test_deploy_rejects_report_about_other_build(
-    deploy, build, baseline, nightly, tmp_path, tag, has_id, row_count, message
-):
-    other_build = make_build(tmp_path / "other", tag, row_count, has_id=has_id)
-    compare_datasets(baseline, other_build / "parquet", output=build / "pudl_diff/a-vs-b").close()
-    with pytest.raises(DeployError, match=message):
-        deploy()
-    assert not nightly.parent.exists()

@@ -57,7 +57,7 @@ def assert_reports_unmixed(files, builds):
 
 
 def test_sync_leaves_only_complete_reports_after_overlap_at_any_write(builds, tmp_path):
-    for index in range(len(read_files(builds[0] / "pudl_diff"))):
+    for index in range(len(read_files(builds[0] / "pudl_diff")) + 1):  # and the journal
         target, counter = tmp_path / f"bucket{index}", itertools.count()
         with suppress(PudlDiffError):
             run_interleaved(builds, target, lambda _, c=counter, i=index: next(c) == i)

@@ -73,7 +73,7 @@ def test_prepare_only_replaces_existing_reports(deploy, bucket, build, is_flat):
     original_files = read_files(bucket)
     deploy(prepare_only=True)
     assert list_published_reports(read_files(build))[NAME]["summary"]["rows_added"] == 3
-    assert [path.name for path in (build / "pudl_diff").iterdir()] == [NAME]
+    assert [path.name for path in (build / "pudl_diff").iterdir() if path.is_dir()] == [NAME]
     assert read_files(bucket) == original_files
 
 

@@ -4,6 +4,7 @@ from support.pudl_deploys import (
     JSON,
     add_report_to_build,
     list_complete_reports,
+    list_indexed_reports,
     make_build,
     read_files,
 )
@@ -30,6 +31,7 @@ def test_save_reports_replaces_failed_reports_and_keeps_successful_ones(tmp_path
     save_reports(Root.at(local_build), Root.at(saved_build), print)
     final_files = read_files(saved_build)
     assert list(list_complete_reports(final_files)) == ["earlier-vs-x", "new-vs-x"]
+    assert list_indexed_reports(final_files) == ["earlier-vs-x", "new-vs-x"]
     assert all(
         final_files[name] == data
         for name, data in original_files.items()

@@ -17,7 +17,7 @@ from support.timeouts import disable_retry_backoff
 
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.run import run_deploy
-from pudl_diff.deploy.sync import ReportSync
+from pudl_diff.deploy.staging import StagingDirectory
 from pudl_diff.errors import DatasetError, DeployError
 
 
@@ -38,7 +38,7 @@ def prepared_builds(tmp_path_factory):
 
 
 def run_sync(build, url):
-    ReportSync(Root.at(build), Root.at(url), log=lambda _: None).run()
+    StagingDirectory(Root.at(build)).sync_to(Root.at(url), log=lambda _: None, dry_run=False)
 
 
 def read_report_files(build):

@@ -3,8 +3,10 @@
 import hashlib
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +17,7 @@ from pudl_diff.datasets.root import Root
 from pudl_diff.runs.local import run_comparison
 
 JSON = "pudl_diff_report.json"
+INDEX_PATHS = {"pudl_diff/index.html", "pudl_diff/pudl_diff_summary.txt"}
 WRITES = "^(PUT|POST|DELETE)"
 
 
@@ -57,6 +60,12 @@ def upload_data(build, prefix):
         root.write(path.name.replace("datapackage", "pudl_parquet_datapackage"), path)
 
 
+def flatten_build(build):
+    """Move a build's tables and renamed descriptor up to its root, as PUDL's deploy does."""
+    for path in list((build / "parquet").iterdir()):
+        path.rename(build / path.name.replace("datapackage", "pudl_parquet_datapackage"))
+
+
 def read_files(directory):
     paths = (path for path in sorted(Path(directory).rglob("*")) if path.is_file())
     return {str(path.relative_to(directory)): path.read_bytes() for path in paths}
@@ -89,12 +98,24 @@ def list_complete_reports(files):
     return reports
 
 
+def list_indexed_reports(files):
+    """Return the reports that `index.html` links to, asserting that each link resolves."""
+    links = map(unquote, re.findall(r'<a href="([^"]+)"', files["pudl_diff/index.html"].decode()))
+    paths = [f"pudl_diff/{link}" for link in links]
+    assert {*paths} <= files.keys()
+    assert files["pudl_diff/pudl_diff_summary.txt"].count(b"=" * 80 + b"\n") == len(paths)
+    return [path.split("/")[1] for path in paths]
+
+
 def list_published_reports(files):
-    """Like `list_complete_reports`, but also assert that the views and the archive match."""
+    """Like `list_complete_reports`, but also assert that the views, index and archive match."""
     reports = list_complete_reports(files)
     directory_files = {name: data for name, data in files.items() if name.startswith("pudl_diff/")}
     assert extract_archive(files["pudl_diff.zip"]) == directory_files
-    assert {name.split("/")[1] for name in directory_files} == reports.keys()
+    assert {name.split("/")[1] for name in directory_files.keys() - INDEX_PATHS} == reports.keys()
+    assert INDEX_PATHS & files.keys() == (INDEX_PATHS if reports else set())
+    if reports:
+        assert list_indexed_reports(files) == sorted(reports)
     for name in reports:
         for view in ("pudl_diff_report.html", "pudl_diff_report.md"):
             assert files[f"pudl_diff/{name}/{view}"]

@@ -6,6 +6,9 @@ from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DeployError
 from pudl_diff.reports.layout import REPORT_JSON, REPORTS_DIRECTORY
 
+TEMPORARY_DIRECTORY = f"{REPORTS_DIRECTORY}/.interim"
+"""Contains the journal and the partial files of each unfinished deploy."""
+
 
 def list_report_files(root: Root) -> dict[str, FileMetadata]:
     """Return every file under `pudl_diff/`, by path relative to `root`.

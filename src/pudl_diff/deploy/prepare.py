@@ -57,14 +57,13 @@ class ReportPreparer:
 
         Raises:
             DeployError: The release's comparison failed, or an existing report is damaged,
-                limited to some tables, or about another build.
+                limited to some tables, or not proven to be about the build.
         """
         if release_tables and (release := parse_release(self.git_tag)):
             self._stage_release_report(staging, release_tables, release)
         else:
             self._stage_existing_reports(staging)
         for name, report in staging.list_reports().items():
-            require_all_tables(name, report)
             self.log(f"{name}: {format_headline(report)}")
             for warning in report.history.warnings if report.history else ():
                 self.log(f"{name}: {warning}")
@@ -79,10 +78,13 @@ class ReportPreparer:
         self.log(f"Comparing {release.tag} with {previous.tag}")
         baseline = open_release(self.public_root / previous.tag, previous, self.public_root)
         with create_scratch_directory() as scratch:
+            name = previous.tag + NAME_SEPARATOR + release.tag
+            output = Root.at(scratch) / REPORTS_DIRECTORY / name
             saved = compare_releases(
-                baseline, build, Root.at(scratch), self.options, self.memory_limit, self.outputs
+                baseline, build, output, self.options, self.memory_limit, self.outputs
             )
-            staging.add_report(previous.tag + NAME_SEPARATOR + release.tag, saved)
+            require_all_tables(name, saved.report)
+            staging.add_report(name, saved)
 
     def _stage_existing_reports(self, staging: StagingDirectory) -> None:
         files = list_report_files(self.outputs)
@@ -96,5 +98,6 @@ class ReportPreparer:
         build = open_dataset(find_tables_root(self.outputs))
         for name in complete_names:
             saved = SavedReport.open(self.outputs / REPORTS_DIRECTORY / name)
-            require_same_build(name, saved.report, build, self.git_tag)
+            require_all_tables(name, saved.report)
+            require_same_build(name, saved, build)
             staging.add_report(name, saved)

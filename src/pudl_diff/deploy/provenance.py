@@ -1,12 +1,36 @@
-"""Verifying that a report covers all of the build that is being deployed, and no other."""
+"""Verifying that a report covers all of the build that is being deployed, and no other.
 
-from pudl_diff.builds.labels import NAME_SEPARATOR
-from pudl_diff.builds.tags import parse_build_type
+A build is identified by its descriptor's origin and by its files. Tags play no part, because PUDL
+deploys one build under several.
+"""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pudl_diff.concurrency import map_concurrently
+from pudl_diff.config import defaults
 from pudl_diff.dataset_report import PudlDiffReport
-from pudl_diff.datasets.dataset import Dataset
-from pudl_diff.datasets.identity import Strictness, find_mismatched_field
-from pudl_diff.errors import DeployError
+from pudl_diff.datasets.dataset import Dataset, TableSource
+from pudl_diff.datasets.identity import Strictness, find_mismatched_field, was_written_since
+from pudl_diff.datasets.root import FileMetadata, Root
+from pudl_diff.errors import DeployError, format_validation_error
+from pudl_diff.formatting import escape_surrogates, format_list
+from pudl_diff.reports.layout import FINGERPRINT_PATH
+from pudl_diff.reports.reader import SavedReport
+from pudl_diff.runs.fingerprint import (
+    BuildFingerprint,
+    TableFingerprint,
+    compute_schema_digest,
+    compute_unstamped_digest,
+)
+from pudl_diff.storage.checksums import LocalChecksums, have_equal_checksums
+from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views.summary import describe_selection
+
+_NO_PROOF = "it records neither a descriptor id nor a checksum of every file"
 
 
 def require_all_tables(name: str, report: PudlDiffReport) -> None:
@@ -18,33 +42,144 @@ def require_all_tables(name: str, report: PudlDiffReport) -> None:
         )
 
 
-def require_same_build(name: str, report: PudlDiffReport, build: Dataset, git_tag: str) -> None:
-    """Raise `DeployError` unless the right side of `report` can be `build`, tagged `git_tag`."""
-    if mismatch := _find_data_mismatch(report, build) or _find_tag_mismatch(name, report, git_tag):
+def require_same_build(name: str, saved: SavedReport, build: Dataset) -> None:
+    """Raise `DeployError` unless the right side of `saved` is proven to be `build`."""
+    if mismatch := find_build_mismatch(saved, build):
         raise DeployError(
-            f"The report {name} is about another build than {git_tag} in {build.root}: "
+            f"The report {name} may be about another build than the one in {build.root}: "
             f"{mismatch}. Rerun the comparison, or delete the report."
         )
 
 
-def _find_data_mismatch(report: PudlDiffReport, build: Dataset) -> str | None:
-    if field := find_mismatched_field(report.right_dataset, build.info, Strictness.COMPATIBLE):
-        recorded, actual = getattr(report.right_dataset, field), getattr(build.info, field)
-        return f"it records the {field} {recorded}, and the build has {actual}"
-    for table in report.tables.values():
-        source = build.tables.get(table.right_table_name)
-        if source and table.right_table_bytes not in (None, source.size_bytes):
-            return (
-                f"it records {table.right_table_bytes:,} bytes for {source.name}, "
-                f"and the build has {source.size_bytes:,}"
-            )
+def find_build_mismatch(saved: SavedReport, build: Dataset) -> str | None:
+    """Return why the right side of `saved` is not proven to be `build`, or None if it is.
+
+    Raises:
+        PudlDiffError: A file can't be read, or the report's fingerprint is invalid.
+    """
+    report, recorded = saved.report, saved.report.right_dataset
+    if report.producer == "asset" and not (saved.has_results or recorded.id):
+        return None  # the asset failed before it opened the build, so the report has no data
+    if build.error:
+        return build.error
+    if field := find_mismatched_field(recorded, build.info, Strictness.SAME_ORIGIN):
+        expected, actual = (getattr(info, field) or "(none)" for info in (recorded, build.info))
+        return f"it records the {field} {expected}, and the build has {actual}"
+    if saved.root.stat(FINGERPRINT_PATH):
+        return _find_fingerprint_mismatch(_read_fingerprint(saved.root), build)
+    if not recorded.id:
+        return _NO_PROOF
+    return next(filter(None, _iter_json_mismatches(saved, build)), None)
+
+
+def _read_fingerprint(directory: Root) -> BuildFingerprint:
+    try:
+        return BuildFingerprint.model_validate_json(directory.read(FINGERPRINT_PATH))
+    except ValidationError as error:
+        raise DeployError(
+            f"{directory / FINGERPRINT_PATH} is not valid: {format_validation_error(error)}"
+        ) from error
+
+
+def _find_fingerprint_mismatch(fingerprint: BuildFingerprint, build: Dataset) -> str | None:
+    mismatches = map_concurrently(
+        lambda name: _find_table_mismatch(fingerprint.tables[name], build.tables[name], build),
+        sorted(fingerprint.tables.keys() & build.tables.keys()),
+        build.root.limits.tables,
+    )
+    name_mismatch = _find_name_mismatch("tables", fingerprint.tables, build.tables)
+    return next(filter(None, [name_mismatch, *mismatches]), None)
+
+
+def _find_name_mismatch(
+    noun: str, recorded: Collection[str], actual: Collection[str]
+) -> str | None:
+    if lost_names := sorted({*recorded} - {*actual}):
+        return f"it covers {noun} that the build lacks: {format_list(lost_names)}"
+    if gained_names := sorted({*actual} - {*recorded}):
+        return f"the build has {noun} that it does not cover: {format_list(gained_names)}"
     return None
 
 
-def _find_tag_mismatch(name: str, report: PudlDiffReport, git_tag: str) -> str | None:
-    """Only nightly tags are conclusive: a branch build's commit may have any other build's tags."""
-    tags = [*(report.right_dataset.git_tags or []), name.rpartition(NAME_SEPARATOR)[2]]
-    nightly_tags = sorted({tag for tag in tags if parse_build_type(tag) == "nightly"})
-    if parse_build_type(git_tag) == "nightly" and nightly_tags and git_tag not in nightly_tags:
-        return f"it is about {', '.join(nightly_tags)}"
+def _find_table_mismatch(
+    recorded: TableFingerprint, table: TableSource, build: Dataset
+) -> str | None:
+    if recorded.schema_digest != compute_schema_digest(table):
+        return f"the descriptor's schema for {table.name} has changed"
+    if recorded.unstamped_digest:
+        if recorded.unstamped_digest == compute_unstamped_digest(table.root, table.files):
+            return None
+        return f"{table.name} differs in more than {', '.join(defaults.STAMPED_COLUMNS)}"
+    files = {escape_surrogates(file.name): file for file in table.files}
+    if mismatch := _find_name_mismatch("files", recorded.files, files):
+        return mismatch
+    for name, file in files.items():
+        expected = FileMetadata(name=name, version="", **recorded.files[name].model_dump())
+        if expected.size != file.size:
+            return _describe_size_mismatch(name, expected.size, file.size)
+        if not (expected.has_checksum or build.info.id):
+            return _NO_PROOF
+        if expected.has_checksum and not _matches_checksum(table.root, file, expected):
+            return f"{name} does not match the checksum that it records"
     return None
+
+
+def _matches_checksum(root: Root, file: FileMetadata, expected: FileMetadata) -> bool:
+    """Download `file` only if it is remote and its listed checksums don't show a match."""
+    if have_equal_checksums(file, expected):
+        return True
+    with create_scratch_directory() as scratch:
+        if not (path := root.find_local_path(file.name)):
+            root.download(file, path := Path(scratch, "copy"))
+        try:
+            return LocalChecksums(path, file.size).matches_remote_checksum(expected, lambda: None)
+        except OSError as error:
+            raise DeployError(f"Can't read {root / file.name}: {error.strerror}") from error
+
+
+def _iter_json_mismatches(saved: SavedReport, build: Dataset) -> Iterator[str | None]:
+    """Check a report that has no fingerprint, such as one of format 1.2.0, by its JSON."""
+    report = saved.report
+    sizes = {table.right_table_name: table.right_table_bytes for table in report.tables.values()}
+    if not report.error:  # a failed run may not list every table
+        yield _find_name_mismatch("tables", {*sizes, *report.tables_only_in_right}, build.tables)
+    tables = dict(build.tables)
+    if _has_same_unstamped_rows(saved, build):
+        del tables[defaults.STAMPED_TABLE]
+    for name, table in tables.items():
+        if (size := sizes.get(name)) not in (None, table.size_bytes):
+            yield _describe_size_mismatch(name, size or 0, table.size_bytes)
+    # The files of a downloaded build have the mtime of the download.
+    if saved.has_results and report.right_dataset.root == str(build.root):
+        report_time = datetime.fromisoformat(report.created).timestamp()
+        for name, table in tables.items():
+            if was_written_since(table, report_time):
+                yield f"{name} was written after it"
+    row_counts = report.unmatched_row_counts
+    if new_names := row_counts.keys() & tables.keys() & {*report.tables_only_in_right}:
+        from pudl_diff.runs.unmatched_tables import UnmatchedTableReader
+
+        reader = UnmatchedTableReader(defaults.DEFAULT_MEMORY_LIMIT)
+        shapes = reader.read_shapes([tables[name] for name in new_names])
+        for name in sorted(new_names):
+            if name not in shapes or shapes[name].row_count != row_counts[name]:
+                yield f"{name} no longer has the {row_counts[name]:,} rows that it records"
+
+
+def _has_same_unstamped_rows(saved: SavedReport, build: Dataset) -> bool:
+    """A new version changes every row of `STAMPED_TABLE`, so its row file is a full copy."""
+    table = saved.report.tables.get(defaults.STAMPED_TABLE)
+    source = build.tables.get(defaults.STAMPED_TABLE)
+    if not (source and table and table.rows and table.row_diff and table.row_count_diff):
+        return False
+    summary = table.row_diff.right_only_parquet
+    has_all_rows = table.rows.added + table.rows.changed == table.row_count_diff.right_row_count
+    if not (summary and has_all_rows and saved.report.options.max_output_rows is None):
+        return False
+    row_file = saved.root.stat(summary.path)
+    digest = row_file and compute_unstamped_digest(saved.root, [row_file])
+    return bool(digest) and digest == compute_unstamped_digest(source.root, source.files)
+
+
+def _describe_size_mismatch(name: str, expected_bytes: int, actual_bytes: int) -> str:
+    return f"it records {expected_bytes:,} bytes for {name}, and the build has {actual_bytes:,}"

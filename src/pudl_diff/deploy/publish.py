@@ -36,8 +36,14 @@ class ReportPublisher:
                 if prefix.is_version:
                     require_uploaded_data(bucket / prefix.path, release_tables.info)
 
-    def publish_reports(self, staging: StagingDirectory) -> list[str]:
-        """Archive the reports in `staging`, and copy them to each prefix.
+    def publish_reports(
+        self, staging: StagingDirectory, release_tables: Dataset | None
+    ) -> list[str]:
+        """Index and archive the reports in `staging`, and copy them to each prefix.
+
+        Args:
+            staging: The build's reports.
+            release_tables: The build's tables if it is a release, or else None.
 
         Returns:
             The prefixes that now contain the reports.
@@ -45,8 +51,10 @@ class ReportPublisher:
         Raises:
             DeployError: A bucket failed. The other buckets have been completed.
         """
-        immutable_reports = self._stage_immutable_reports(staging)
-        staging.write_archive()
+        immutable_reports = (
+            self._stage_immutable_reports(staging, release_tables) if release_tables else {}
+        )
+        staging.write_index_and_archive()
         destinations = []
         for bucket, prefix in self._iter_destinations():
             with self._record_bucket_failure(bucket):
@@ -62,7 +70,9 @@ class ReportPublisher:
             )
         return destinations
 
-    def _stage_immutable_reports(self, staging: StagingDirectory) -> dict[Root, list[str]]:
+    def _stage_immutable_reports(
+        self, staging: StagingDirectory, build: Dataset
+    ) -> dict[Root, list[str]]:
         """Return each target's immutable reports, and stage the first for the other prefixes."""
         names_by_target: dict[Root, list[str]] = {}
         for bucket, prefix in self._iter_destinations():
@@ -70,7 +80,7 @@ class ReportPublisher:
                 continue
             with self._record_bucket_failure(bucket):
                 target = bucket / prefix.path
-                reports = list_immutable_reports(target, staging.list_reports())
+                reports = list_immutable_reports(target, staging.list_reports(), build)
                 for name, saved in reports.items():
                     self.log(f"Keeping {saved.root}, which is the same comparison")
                     if not any(names_by_target.values()):

@@ -5,8 +5,9 @@ from pudl_diff.config import defaults
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.root import Root
+from pudl_diff.deploy.provenance import find_build_mismatch
 from pudl_diff.errors import DeployError
-from pudl_diff.history.discovery import iter_published_reports, list_published_reports
+from pudl_diff.history.discovery import iter_published_reports
 from pudl_diff.history.recording import HistoryPolicy
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.runs.local import run_comparison
@@ -57,12 +58,18 @@ def compare_releases(
 ) -> SavedReport:
     """Write the release report to `output`, and return it. Differences are not a failure.
 
-    It inherits the history and the lineage of the reports in `build_root`.
+    It inherits the history and the lineage of the reports in `build_root` that are about `current`.
 
     Raises:
         DeployError: The comparison of the datasets, or of any table, failed.
     """
-    lineages = (saved.report.lineage for saved in iter_published_reports(build_root))
+    build_reports = [
+        saved
+        for saved in iter_published_reports(build_root)
+        if (current.info.id and saved.report.right_dataset.id == current.info.id)
+        or not find_build_mismatch(saved, current)
+    ]
+    lineages = (saved.report.lineage for saved in build_reports)
     saved = run_comparison(
         previous,
         current,
@@ -70,7 +77,7 @@ def compare_releases(
         options,
         memory_limit=memory_limit,
         lineage=next(filter(None, lineages), None),
-        history_roots=list_published_reports(build_root),
+        history_roots=[saved.root for saved in build_reports],
         history_policy=HistoryPolicy(adds_entry=False),
     )
     report = saved.report

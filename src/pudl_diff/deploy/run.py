@@ -119,7 +119,7 @@ def _prepare_in_place(
     preparer: ReportPreparer, staging: StagingDirectory, *, dry_run: bool
 ) -> list[str]:
     preparer.stage_reports(staging, preparer.open_release_tables())
-    staging.write_archive()
+    staging.write_index_and_archive()
     staging.sync_to(preparer.outputs, preparer.log, dry_run=dry_run)
     return [str(preparer.outputs)]
 
@@ -133,7 +133,7 @@ def _prepare_and_publish(
         publisher.check_uploaded_data(release_tables)
     if publisher.has_usable_bucket:
         preparer.stage_reports(staging, release_tables)
-    return publisher.publish_reports(staging)
+    return publisher.publish_reports(staging, release_tables)
 
 
 def _parse_listable_root(location: Location, *, authenticated: bool = False) -> Root:

@@ -1,9 +1,9 @@
-"""Collecting exactly the files to publish: the report directories and their archive."""
+"""Collecting exactly the files to publish: the reports, their index and their archive."""
 
 import hashlib
 import shutil
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,13 +11,15 @@ from pathlib import Path
 from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.layout import list_complete_reports, list_report_files
+from pudl_diff.deploy.ownership import EMPTY_ARCHIVE_COMMENT
 from pudl_diff.deploy.sync import ReportSync
 from pudl_diff.errors import DeployError
-from pudl_diff.reports.layout import ARCHIVE_NAME, REPORTS_DIRECTORY
+from pudl_diff.reports.layout import ARCHIVE_NAME, FINGERPRINT_PATH, REPORTS_DIRECTORY
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.redaction import redact_report
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views.renderers import get_renderers
+from pudl_diff.views.report_index import render_index_files
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,17 @@ class StagingDirectory:
 
     def list_reports(self) -> dict[str, PudlDiffReport]:
         """Return the staged reports, by directory name."""
-        names = list_complete_reports(list_report_files(self.root))
-        return {
-            name: SavedReport.open(self.root / REPORTS_DIRECTORY / name).report for name in names
-        }
+        return {name: saved.report for name, saved in open_reports(self.root).items()}
 
     def add_report(self, name: str, saved: SavedReport) -> None:
-        """Add a redacted copy of a report: the files that its JSON names, and new views.
+        """Add a redacted copy of a report: its table files, its fingerprint and new views.
 
         Raises:
             PudlDiffError: A file is missing, or a row file does not match its recorded hash.
         """
         SavedReport(redact_report(saved.report), saved.root).copy_to(
             self.root / REPORTS_DIRECTORY / name,
-            get_renderers(html=True),
+            [*get_renderers(html=True), lambda _: _read_fingerprint_file(saved)],
             validate=partial(_require_recorded_hashes, saved),
         )
 
@@ -67,16 +66,19 @@ class StagingDirectory:
         dry_run: bool,
     ) -> None:
         """Run a `ReportSync` from this directory to `target`."""
-        ReportSync(self.root, target, log, dry_run).run(preserved_reports)
+        files = self.root.list_directory(REPORTS_DIRECTORY).files
+        index_files = {name: self.root.get_path(name) for name in files}
+        ReportSync(self.root, target, log, dry_run, index_files).run(preserved_reports)
         if not dry_run:
             log(f"{target} is up to date")
 
-    def write_archive(self) -> None:
-        """Zip the reports. The same files give the same bytes, so a rerun uploads nothing."""
+    def write_index_and_archive(self) -> None:
+        """Index and zip the reports. The same files give the same bytes, for reruns."""
+        write_index(open_reports(self.root), self.root)
         files = list_report_files(self.root)
         with zipfile.ZipFile(self.root.get_path(ARCHIVE_NAME), "w") as archive:
             if not files:
-                archive.comment = b"This build has no diff report."
+                archive.comment = EMPTY_ARCHIVE_COMMENT
             for name, file in sorted(files.items()):
                 member = zipfile.ZipInfo(name)
                 member.file_size = file.size
@@ -88,6 +90,26 @@ class StagingDirectory:
                     archive.open(member, "w") as target,
                 ):
                     shutil.copyfileobj(source, target)
+
+
+def open_reports(root: Root) -> dict[str, SavedReport]:
+    """Open the finished reports in the `pudl_diff/` of `root`, by directory name."""
+    names = list_complete_reports(list_report_files(root))
+    return {name: SavedReport.open(root / REPORTS_DIRECTORY / name) for name in names}
+
+
+def write_index(reports: Mapping[str, SavedReport], scratch: Root) -> dict[str, Path]:
+    """Write the index of `reports`, if there are any, and return `ReportSync.index_files`."""
+    files = render_index_files(dict(sorted(reports.items()))) if reports else {}
+    contents = {f"{REPORTS_DIRECTORY}/{name}": content for name, content in files.items()}
+    for name, content in contents.items():
+        scratch.write(name, content)
+    return {name: scratch.get_path(name) for name in contents}
+
+
+def _read_fingerprint_file(saved: SavedReport) -> dict[str, bytes]:
+    file = saved.root.stat(FINGERPRINT_PATH)
+    return {FINGERPRINT_PATH: saved.root.read(file)} if file else {}
 
 
 def _download_directory(saved: SavedReport, directory: Path) -> None:

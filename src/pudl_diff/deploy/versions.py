@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pydantic import BaseModel, ValidationError
 
 from pudl_diff.dataset_report import DatasetInfo, PudlDiffReport
-from pudl_diff.datasets.dataset import find_descriptor
+from pudl_diff.datasets.dataset import Dataset, find_descriptor
 from pudl_diff.datasets.identity import Strictness, is_same_build
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.layout import list_complete_reports, list_report_files
+from pudl_diff.deploy.provenance import find_build_mismatch
 from pudl_diff.errors import DeployError, format_validation_error
 from pudl_diff.reports.layout import REPORTS_DIRECTORY
 from pudl_diff.reports.reader import SavedReport
@@ -41,18 +42,22 @@ def require_uploaded_data(prefix: Root, build: DatasetInfo) -> None:
 
 
 def list_immutable_reports(
-    prefix: Root, staged_reports: Mapping[str, PudlDiffReport]
+    prefix: Root, staged_reports: Mapping[str, PudlDiffReport], build: Dataset
 ) -> dict[str, SavedReport]:
     """Return the finished reports in a write-once prefix, by directory name.
 
     Raises:
-        DeployError: One has failed, or differs in its builds or options from the report of the
-            same name in `staged_reports`.
+        DeployError: One has failed, or is not about `build`, or differs in its baseline or options
+            from the report of the same name in `staged_reports`.
     """
     reports = {}
     for name in list_complete_reports(list_report_files(prefix)):
         saved = reports[name] = SavedReport.open(prefix / REPORTS_DIRECTORY / name)
-        if name not in staged_reports or not _have_same_builds(saved.report, staged_reports[name]):
+        if (
+            name not in staged_reports
+            or not _have_same_baseline(saved.report, staged_reports[name])
+            or find_build_mismatch(saved, build)
+        ):
             conflict = "compares other builds"
         elif saved.report.options != staged_reports[name].options:
             conflict = "was made with other options"
@@ -64,20 +69,18 @@ def list_immutable_reports(
     return reports
 
 
-def _have_same_builds(published: PudlDiffReport, staged: PudlDiffReport) -> bool:
-    """Return whether two reports compare the same pair of builds."""
-    return (
-        is_same_build(published.left_dataset, staged.left_dataset, Strictness.SAME_ORIGIN)
-        and is_same_build(published.right_dataset, staged.right_dataset, Strictness.SAME_ORIGIN)
-        and _summarize_tables(published) == _summarize_tables(staged)
-    )
+def _have_same_baseline(published: PudlDiffReport, staged: PudlDiffReport) -> bool:
+    """Return whether two reports have the same build as their left side."""
+    return is_same_build(
+        published.left_dataset, staged.left_dataset, Strictness.SAME_ORIGIN
+    ) and _summarize_tables(published) == _summarize_tables(staged)
 
 
 def _summarize_tables(report: PudlDiffReport) -> object:
     # Older descriptors have no id, so the row counts must distinguish their builds.
     has_ids = report.left_dataset.id and report.right_dataset.id
     tables = {
-        name: (table.left_table_bytes, table.right_table_bytes, None if has_ids else table.rows)
+        name: (table.left_table_bytes, None if has_ids else table.rows)
         for name, table in report.tables.items()
     }
     return tables, report.tables_only_in_left, report.tables_only_in_right

@@ -16,6 +16,7 @@ REPORT_HTML = "pudl_diff_report.html"
 DETAILS_DIRECTORY = "pudl_diff_details"
 MANIFEST_PATH = f"{DETAILS_DIRECTORY}/files.json"
 HISTORY_PATH = f"{DETAILS_DIRECTORY}/history.jsonl.zst"
+FINGERPRINT_PATH = f"{DETAILS_DIRECTORY}/fingerprint.json"
 JOURNAL_DIRECTORY = f"{DETAILS_DIRECTORY}/.unfinished"
 
 _PROFILE_SUFFIX = ".profile.json"

@@ -8,11 +8,17 @@ from pudl_diff._version import __version__
 from pudl_diff.dataset_report import PudlDiffReport, PudlDiffSummary
 from pudl_diff.formatting import format_list
 from pudl_diff.history.recording import record_history
-from pudl_diff.reports.layout import HISTORY_PATH, list_table_files
+from pudl_diff.reports.layout import (
+    FINGERPRINT_PATH,
+    HISTORY_PATH,
+    REPORTS_DIRECTORY,
+    list_table_files,
+)
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.redaction import redact_text
 from pudl_diff.reports.writer import FileContents
 from pudl_diff.runs.compare import build_failed_table_report
+from pudl_diff.runs.fingerprint import compute_fingerprint
 from pudl_diff.runs.input_changes import detect_input_changes
 from pudl_diff.runs.plan import ComparisonPlan, TableTask, find_expected_drops
 from pudl_diff.runs.unused_settings import (
@@ -41,16 +47,21 @@ def assemble_report(
     results = mark_unmatched_conditions([*results, *plan.unreadable_tables])
     tables = dict(sorted(((table.left_table_name, table) for table in results), key=lambda t: t[0]))
     error = plan.error or _describe_missing_results(plan, tables)
+    fingerprint = None
     if not error:
         changes = detect_input_changes(plan, tasks)
         error = next(iter([*changes.dataset_errors, *changes.table_errors.values()]), None)
         for task in tasks:
             if task.name in changes.table_errors:
                 tables[task.name] = build_failed_table_report(task, changes.table_errors[task.name])
+        if _is_deployable(plan) and not changes.right.error:
+            fingerprint = compute_fingerprint(changes.right).model_dump_json(exclude_none=True)
     error = error or describe_unknown_columns(plan.options, tables.values())
     plan.directory.delete_files_except(
         {HISTORY_PATH, *(name for table in tables.values() for name in list_table_files(table))}
     )
+    if fingerprint:
+        plan.directory.write_files({FINGERPRINT_PATH: fingerprint.encode()})
     published_roots = {str(side.root): side.info.root for side in (plan.left, plan.right)}
     report = PudlDiffReport(
         pudl_diff_version=__version__,
@@ -95,6 +106,13 @@ def assemble_report(
         plan.directory.write_files(render(saved))
     plan.directory.commit_report(report)
     return saved
+
+
+def _is_deployable(plan: ComparisonPlan) -> bool:
+    """Return whether a deploy may publish the report. Other runs skip the fingerprint's I/O."""
+    parent_name = plan.directory.root.split()[0].split()[1]
+    is_in_build = plan.producer == "asset" or parent_name == REPORTS_DIRECTORY
+    return is_in_build and not plan.unselected_table_count
 
 
 def _describe_missing_results(

@@ -18,15 +18,20 @@ class InputChanges:
     """Changes to a descriptor, to the set of tables, or to the set of skipped paths."""
     table_errors: dict[str, str]
     """The change to each compared table whose result is stale, by table name."""
+    right: Dataset
+    """The right side as it is now."""
 
 
 def detect_input_changes(plan: ComparisonPlan, tasks: Sequence[TableTask]) -> InputChanges:
     """List each root once, and compare the listing with `plan` and with the files of `tasks`."""
-    changes = InputChanges([], {})
+    left, right = open_dataset(plan.left.root), open_dataset(plan.right.root)
+    changes = InputChanges([], {}, right)
     left_sources = {task.name: task.left for task in tasks}
     right_sources = {task.name: task.right for task in tasks}
-    for side, sources in ((plan.left, left_sources), (plan.right, right_sources)):
-        current = open_dataset(side.root)
+    for side, current, sources in (
+        (plan.left, left, left_sources),
+        (plan.right, right, right_sources),
+    ):
         if current.error:
             changes.dataset_errors.append(f"After the comparison: {current.error}")
             continue
