@@ -40,7 +40,7 @@ def test_integer_arithmetic_agrees_with_python(dtype, text):
         ("a.x * 4 > 0", [{"x": 2**62}, None], [True, False]),
         ("a IS NULL", [{"x": 1}, None], [False, True]),
         ("a[1] * 4 > 0", [[2**62], None, []], [True, False, False]),
-        ("a.x[1] * 4 > 0", [{"*": 1, "x": [2**62]}, {"*": 1, "x": None}], [True, False]),
+        ("ARRAY_SUM(a.x) > 0", [{"*": 1, "x": [2**62] * 2}, {"*": 1, "x": None}], [True, False]),
         ("ARRAY_LENGTH(a) = 1", [[{"x": 1.5, "y": [1]}], [], None], [True, False, False]),
         ("ARRAY_SUM(a) > 0", [[2**62, 2**62]], [True]),
         ("ARRAY_CONTAINS(a, 2)", [[1, 2], [3]], [True, False]),
@@ -73,6 +73,7 @@ def test_condition_has_exact_result(text, values, expected):
         ("a / 1 > 0", [2**53 + 1], "more digits than Float64"),
         ("a = 9007199254740992.0", [2**53 + 1], "more digits than Float64"),
         ("a < 16777217", pl.Series([2.0**24], dtype=pl.Float32), "more digits than Float32"),
+        ("a::INT > 0", ["cell value"], "1 out of 1 values$"),
         ("a * a > 0", [Decimal("0.01")], "doesn't fit Decimal"),
         ("a * 1000000000 > a", [timedelta(days=1)], "doesn't fit Duration"),
         ("a < 9000000000000000000 * 9000000000000000000 * 4", [1], "Can't use where"),
@@ -89,4 +90,5 @@ def test_where_and_rules_use_exact_arithmetic():
     diff = compare_tables(left, right, key="id", where="mwh * 1000 > 1000000")
     assert diff.report.rows.changed == 1
     rule = {"table": "*", "change": "values_changed", "where": "mwh * 1000 < 9999", "reason": "r"}
-    assert compare_tables(left, right, key="id", rules={"expected": [rule]}).status == "changed"
+    diff = compare_tables(left, right, key="id", rules={"expected": [rule]})
+    assert diff.report.unexpected == {"values_changed": 1}

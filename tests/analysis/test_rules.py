@@ -9,6 +9,7 @@ from support.tables import write_dataset
 
 from pudl_diff import SettingsError, compare_datasets
 from pudl_diff.config.rules import MAX_RULES_FILE_BYTES
+from pudl_diff.views.findings.table import describe_table_changes
 
 LEFT = pl.DataFrame(
     {
@@ -55,6 +56,74 @@ def test_rule_covers_only_matching_rows_and_keeps_counts(compare, settings, verd
     assert not diff.report.is_identical
     sample = diff.saved.read_sample(diff["plants"].profile)
     assert sample["unexpected"].sum() == sum(unexpected.values())
+
+
+@pytest.mark.parametrize(
+    ("settings", "violation"),
+    [
+        ({"max_percent": 75, "min_table_rows": 1}, None),
+        ({"max_percent": 74.9}, "Over the limit of 74.9% of 4 rows"),
+        ({"min_table_rows": 2}, "The right table has 1 row, under the minimum of 2"),
+    ],
+)
+def test_rule_outside_its_limits_covers_nothing(compare, settings, violation):
+    report = compare(LEFT.head(1), {"change": "rows_removed", **settings}).report
+    findings = describe_table_changes(report.tables["plants"], None, report.options)
+    assert f"{violation or 'Expected'}: 3 rows removed (known)" in findings
+    assert report.exit_code == bool(violation)
+
+
+def test_rule_covers_only_cells_that_meet_values(compare):
+    fuel = pl.Series(["natural_gas", None, "coal", "oil"], dtype=pl.Categorical)
+    right = LEFT.with_columns(fuel=fuel, mw=pl.Series([1000.0, 2, 3000, 5]))
+    rules = [
+        {"change": "values_changed", "columns": [column], "values": values}
+        for column, values in (
+            ("fuel", "old = 'gas' AND new = 'natural_gas'"),
+            ("fuel", "new = 'oil'"),
+            ("mw", "new = old * 1000"),
+        )
+    ]
+    diff = compare(right, *rules)
+    assert [match.count for match in diff.report.tables["plants"].expected] == [1, 1, 2]
+    sample = diff.saved.read_sample(diff["plants"].profile)
+    assert sorted(sample.filter("unexpected")["left:id"]) == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("settings", "unexpected"),
+    [
+        ({"change": "column_renamed", "columns": ["mw"]}, {"dtype_changed": 1}),
+        ({"change": "column_renamed", "new_name": "capacity"}, {"dtype_changed": 1}),
+        ({"change": "column_renamed", "new_name": "kw"}, None),
+        (
+            {"change": "dtype_changed", "new_type": "Int32"},
+            {"column_added": 1, "column_removed": 1},
+        ),
+        ({"change": "dtype_changed", "new_type": "Int8"}, None),
+        ({"change": "dtype_changed", "old_type": "Int8"}, None),
+    ],
+)
+def test_rule_covers_only_stated_name_or_type(compare, settings, unexpected):
+    right = LEFT.rename({"mw": "capacity"}).cast({"id": pl.Int32})
+    table = compare(right, settings, rename_columns={"mw": "capacity"}).report.tables["plants"]
+    assert [match.count for match in table.expected] == ([1] if unexpected else [])
+    all_changes = {"column_added": 1, "column_removed": 1, "dtype_changed": 1}
+    assert table.unexpected == (unexpected or all_changes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"values": "new > 0"}, "values requires columns"),
+        ({"values": "mw > 0", "columns": ["mw"]}, "old and new only, got 'mw'"),
+        ({"new_type": "Int32"}, "new_type doesn't apply to values_changed"),
+        ({"max_percent": "5%"}, "max_percent"),
+    ],
+)
+def test_invalid_exact_setting_raises_error(compare, settings, message):
+    with pytest.raises(SettingsError, match=message):
+        compare(LEFT, {"change": "values_changed", **settings})
 
 
 def test_rules_must_cover_each_changed_column_of_row(compare):

@@ -254,9 +254,92 @@ def test_suggested_rules_state_drops_and_renames(comparison):
     assert [(rule.table, rule.change) for rule in rules.expected] == [
         ("dropped", "table_dropped"),
         ("new", "rows_removed"),
-        ("t", "column_removed"),
-        ("t", "column_added"),
+        ("t", "column_renamed"),
     ]
+
+
+def set_column(**columns):
+    return lambda table: table.with_columns(**columns)
+
+
+MW, FUEL = pl.col("mw"), pl.col("fuel")
+MW_WITH_NULLS = pl.when(pl.col("id") > 2).then(MW * 1000)
+WORSE_CHANGES = {
+    "rename, lost": (lambda t: t.rename({"mw": "capacity_mw"}), lambda t: t.drop("mw")),
+    "relabel, nulls": (
+        set_column(fuel=FUEL.replace("fuel 1", "gas")),
+        set_column(fuel=FUEL.replace("fuel 1", None)),
+    ),
+    "factor, nulls": (set_column(mw=MW * 1000), set_column(mw=pl.lit(None, pl.Float64))),
+    "few nulls, all": (set_column(mw=MW_WITH_NULLS), set_column(mw=pl.lit(None, pl.Float64))),
+    "edits, nulls": (set_column(mw=MW**2 + 1), set_column(mw=pl.lit(None, pl.Float64))),
+    "factor, empty": (set_column(mw=MW * 1000), pl.DataFrame.clear),
+    "factor, half": (set_column(mw=MW * 1000), lambda t: t.head(30).with_columns(MW * 1000)),
+    "retype, other": (lambda t: t.cast({"id": pl.UInt64}), lambda t: t.cast({"id": pl.Int8})),
+}
+
+
+@pytest.mark.parametrize("key", [["id"], []], ids=["key", "no key"])
+@pytest.mark.parametrize("name", WORSE_CHANGES)
+def test_suggested_rules_reject_worse_change(comparison, name, key):
+    left, (reviewed, worse) = {"t": build_table()}, WORSE_CHANGES[name]
+    comparison.suggest(left, {"t": reviewed(left["t"])}, key=key)
+    right = {"t": worse(left["t"])}
+    assert comparison.run(left, right, "--rules", comparison.rules_path, key=key).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected_values"),
+    [
+        ({"fuel": FUEL.replace("fuel 1", "it's")}, ["old = 'fuel 1' AND new = 'it''s'"]),
+        ({"mw": MW.replace(1, -1e-7)}, ["old = 1.0 AND new = -0.0000001"]),
+        ({"mw": MW.replace(1, float("nan"))}, ["new IS NOT NULL"]),
+        ({"mw": MW.replace(1, None)}, ["old = 1.0 AND new IS NULL"]),
+        ({"mw": MW * 1000}, ["new = old * 1000"]),
+        ({"mw": MW - 0.5}, ["new = old + -0.5"]),
+        (
+            {"mw": (MW / 3).round(7)},
+            ["ABS(new - (old * 0.3333333333333333)) <= 0.0000003 * ABS(old)"],
+        ),
+        ({"mw": MW.replace(1, 7) * 1000}, ["new IS NOT NULL"]),
+    ],
+)
+@pytest.mark.parametrize("sample_row_count", [10, 1000])
+def test_suggested_rules_state_values(
+    comparison, monkeypatch, columns, expected_values, sample_row_count
+):
+    monkeypatch.setattr(sampling, "MAX_SAMPLE_ROWS", sample_row_count)
+    rules = comparison.suggest({"t": build_table()}, {"t": build_table().with_columns(**columns)})
+    assert [rule.values for rule in rules.expected] == expected_values
+
+
+@pytest.mark.parametrize(
+    ("key", "arguments", "expected_condition"),
+    [
+        (["id"], ["--max-output-rows", 20], "new IS NOT NULL"),
+        ([], ["--max-output-rows", 20], None),
+        ([], ["--max-output-rows", 0], None),
+        ([], [], '"mw" IS NOT NULL'),
+    ],
+)
+def test_suggested_condition_is_verified_in_all_rows(
+    comparison, monkeypatch, key, arguments, expected_condition
+):
+    monkeypatch.setattr(sampling, "MAX_SAMPLE_ROWS", 10)
+    left = build_table().drop("report_date")
+    rules = comparison.suggest(
+        {"t": left}, {"t": left.with_columns(MW * 1000)}, *arguments, key=key
+    )
+    assert (rules.expected[-1].values or rules.expected[-1].where) == expected_condition
+
+
+def test_suggested_rules_reject_loss_of_renamed_table(comparison):
+    table = build_table()
+    left = {"t": table.select("id"), "old": table}
+    comparison.suggest(left, {"t": left["t"], "new": table})
+    for right in ({}, {"new": table.clear()}):
+        result = comparison.run(left, {"t": left["t"], **right}, "--rules", comparison.rules_path)
+        assert result.exit_code == 1
 
 
 def test_suggested_rules_list_results_that_no_rule_covers(comparison):

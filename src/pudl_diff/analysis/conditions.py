@@ -64,7 +64,8 @@ class RowPredicate:
         return mask.fill_null(False).to_numpy()
 
     def _build_error(self, cause: object) -> SettingsError:
-        first_line = str(cause).partition("\n")[0]
+        # A failed cast lists cell values, which the JSON report must not record.
+        first_line = re.split(r"\n|(?<= values): ", str(cause), maxsplit=1)[0]
         return SettingsError(f"Can't use {self._setting} = {self._text!r}: {first_line}")
 
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import permutations
+from itertools import islice, permutations
 from typing import NamedTuple
 
 import polars as pl
@@ -47,7 +47,7 @@ class ArithmeticChecker:
     """Widens the columns that `expression` computes with, and verifies each of its operations."""
 
     def __init__(self, expression: pl.Expr) -> None:
-        operations = list(_iter_operations(expression))
+        operations = list(_iter_operations(expression))[::-1]
         self._arithmetic = [o for o in operations if o.symbol not in _COMPARISON_OPERATORS]
         self._comparisons = [o for o in operations if o.symbol in _COMPARISON_OPERATORS]
         self._mixed_comparisons: dict[str, list[_Operation]] = {}
@@ -83,15 +83,18 @@ class ArithmeticChecker:
 
 
 def _iter_operations(expression: pl.Expr) -> Iterator[_Operation]:
-    """Yield the arithmetic operations and the comparisons in `expression`, innermost first."""
-    children = expression.meta.pop()
-    for child in children:
-        yield from _iter_operations(child)
-    for symbol, apply in _OPERATORS_BY_ARITY.get(len(children), {}).items():
-        for operands in permutations(children):
-            if expression.meta.eq(apply(*operands)):
-                yield _Operation(symbol, apply, operands)
-                return
+    """Yield the arithmetic operations and the comparisons in `expression`, outermost first."""
+    stack = [expression]  # a long chain of OR would exceed the recursion limit
+    while stack:
+        node = stack.pop()
+        stack += (children := node.meta.pop())
+        matches = (
+            _Operation(symbol, apply, operands)
+            for symbol, apply in _OPERATORS_BY_ARITY.get(len(children), {}).items()
+            for operands in permutations(children)
+            if node.meta.eq(apply(*operands))
+        )
+        yield from islice(matches, 1)
 
 
 def _widen_numbers(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from pudl_diff.analysis.profile import RowChange
+from pudl_diff.analysis.rule_evaluation import RuleEvaluator, get_default_rules
 from pudl_diff.config.rules import ChangeKind, ExpectedChange, TableRule
 from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.formatting import format_count
 from pudl_diff.reports.reader import SavedReport
 from pudl_diff.table_report import TableDiffReport
 from pudl_diff.views.suggested_rules.scopes import ScopeFinder
+from pudl_diff.views.suggested_rules.values import RowSubset, ValueConditionFinder
 
 REASON_PREFIX = "TODO: explain"
 
@@ -49,6 +51,7 @@ def suggest_expected_changes(saved: SavedReport) -> Iterator[ExpectedChange]:
                 for match in table.expected
                 if not match.over_limit
             ]
+            valid_rules += [(rule, 0) for rule in get_default_rules(name).values()]
             current_name = _get_current_name(report, name)
             yield from _suggest_schema_entries(current_name, table, [r for r, _ in valid_rules])
             yield from _suggest_row_entries(saved, current_name, table, valid_rules)
@@ -80,26 +83,23 @@ def _suggest_schema_entries(
 ) -> Iterator[ExpectedChange]:
     if (schema := table.schema_diff) is None:
         return
-    renames = {r.left: r for r in schema.renamed_columns}
-    renames |= {r.right: r for r in schema.renamed_columns}
-
-    def describe_column(column: str, verb: str) -> str:
-        if rename := renames.get(column):
-            return f"{rename.left} was renamed to {rename.right}"
-        return f"{column} was {verb}"
-
-    descriptions: dict[ChangeKind, dict[str, str]] = {
-        "column_removed": {c: describe_column(c, "removed") for c in schema.columns_only_in_left},
-        "column_added": {c: describe_column(c, "added") for c in schema.columns_only_in_right},
-        "dtype_changed": {
-            column: f"{column} was retyped from {left_type} to {right_type}"
-            for column, (left_type, right_type) in schema.dtype_changes.items()
-        },
-    }
-    for change, columns in descriptions.items():
-        for column, description in columns.items():
-            if not any(_covers_column(rule, change, column) for rule in valid_rules):
-                yield _create_entry(name, change, f"why {description}", columns=[column])
+    new_names = {rename.left: rename.right for rename in schema.renamed_columns}
+    evaluator = RuleEvaluator(dict(enumerate(valid_rules)))
+    uncovered = [
+        (c, column) for c, column, rules in evaluator.iter_schema_changes(schema) if not rules
+    ]
+    for old, new in new_names.items():
+        if ("column_removed", old) in uncovered or ("column_added", new) in uncovered:
+            subject = f"why {old} was renamed to {new}"
+            yield _create_entry(name, "column_renamed", subject, columns=[old], new_name=new)
+    for change, column in uncovered:
+        if change == "dtype_changed":
+            old, new = schema.dtype_changes[column]
+            subject = f"why {column} was retyped from {old} to {new}"
+            yield _create_entry(name, change, subject, columns=[column], old_type=old, new_type=new)
+        elif column not in {*new_names, *new_names.values()}:
+            subject = f"why {column} was {change.removeprefix('column_')}"
+            yield _create_entry(name, change, subject, columns=[column])
 
 
 def _suggest_row_entries(
@@ -110,35 +110,72 @@ def _suggest_row_entries(
 ) -> Iterator[ExpectedChange]:
     if (rows := table.rows) is None:
         return
-    row_counts: dict[ChangeKind, tuple[RowChange, int]] = {
+    profile = saved.read_profile(table.left_table_name)
+    sample = saved.read_sample(profile) if profile else None
+    scope_finder = ScopeFinder(table, profile, sample)
+    value_finder = ValueConditionFinder(saved, table, profile, sample)
+
+    def count_uncovered_rows(change: ChangeKind, row_count: int) -> int:
+        # Format 1.1.0 has neither rules nor `unexpected`.
+        return table.unexpected.get(change, 0 if table.expected else row_count)
+
+    unmatched_counts: dict[ChangeKind, tuple[RowChange, int]] = {
         "rows_removed": ("removed", rows.removed),
         "rows_added": ("added", rows.added),
-        "values_changed": ("changed", rows.changed),
     }
-    profile = saved.read_profile(table.left_table_name)
-    finder = ScopeFinder(table, profile, saved.read_sample(profile) if profile else None)
-    for change, (row_change, row_count) in row_counts.items():
-        # Format 1.1.0 has neither rules nor `unexpected`.
-        uncovered_count = table.unexpected.get(change, 0) if table.expected else row_count
-        if not uncovered_count:
+    for change, (row_change, row_count) in unmatched_counts.items():
+        uncovered_count = count_uncovered_rows(change, row_count)
+        scope = uncovered_count and scope_finder.find_scope(row_change, row_count, uncovered_count)
+        if not scope:
             continue
-        if change != "values_changed":
-            if scope := finder.find_scope(row_change, row_count, uncovered_count):
-                verb = "was" if scope.max_rows == 1 else "were"
-                subject = f"why {format_count(scope.max_rows, 'row')} {verb} {row_change}"
-                yield _create_entry(name, change, subject, **scope._asdict())
-            continue
-        for column, changed_count in table.column_changes.items():
-            is_covered = any(
-                _covers_column(rule, change, column)
-                and (rule.where is None or (rule.columns == [column] and count == changed_count))
-                for rule, count in valid_rules
+        subsets, min_table_rows = [RowSubset(None, row_count)], None
+        if change == "rows_added":
+            subsets = value_finder.group_added_rows()
+        elif rows.added:  # the added rows may replace the removed ones, and must not be lost
+            min_table_rows = rows.added + rows.changed + rows.unchanged
+        for subset in subsets:
+            max_rows = min(scope.max_rows, subset.row_count)
+            noun = format_count(max_rows, "row") + (" with nulls" if subset.has_nulls else "")
+            yield _create_entry(
+                name,
+                change,
+                f"why {noun} {'was' if max_rows == 1 else 'were'} {row_change}",
+                where=_join_conditions(scope.where, subset.condition),
+                max_rows=max_rows,
+                min_table_rows=min_table_rows,
             )
-            if not is_covered and (
-                scope := finder.find_scope(row_change, changed_count, uncovered_count, column)
-            ):
-                subject = f"why {column} changed in {format_count(scope.max_rows, 'row')}"
-                yield _create_entry(name, change, subject, columns=[column], **scope._asdict())
+    if not (uncovered_count := count_uncovered_rows("values_changed", rows.changed)):
+        return
+    for column, subsets in value_finder.group_changed_rows().items():
+        changed_count = table.column_changes[column]
+        is_covered = any(
+            _covers_column(rule, "values_changed", column)
+            and (
+                (rule.where is None and rule.values is None)
+                or (rule.columns == [column] and count == changed_count)
+            )
+            for rule, count in valid_rules
+        )
+        if is_covered or not (
+            scope := scope_finder.find_scope("changed", changed_count, uncovered_count, column)
+        ):
+            continue
+        for subset in subsets:
+            max_rows = min(scope.max_rows, subset.row_count)
+            verb = "became null" if subset.has_nulls else "changed"
+            yield _create_entry(
+                name,
+                "values_changed",
+                f"why {column} {verb} in {format_count(max_rows, 'row')}",
+                where=scope.where,
+                columns=[column],
+                values=subset.condition,
+                max_rows=max_rows,
+            )
+
+
+def _join_conditions(first: str | None, second: str | None) -> str | None:
+    return f"({first}) AND ({second})" if first and second else first or second
 
 
 def _covers_column(rule: ExpectedChange, change: ChangeKind, column: str) -> bool:

@@ -151,11 +151,11 @@ def _list_partitions(values: pl.Series) -> list[str | None]:
 
 
 def _format_condition(name: str, dtype: pl.DataType, values: Collection[str | None]) -> str:
-    identifier = name if _PLAIN_IDENTIFIER.fullmatch(name) else _quote_text(name, '"')
+    identifier = format_identifier(name)
     literal_type = _get_literal_type(dtype)
     texts = [value for value in values if value is not None]
     if literal_type == "text":
-        literals = [_quote_text(text, "'") for text in sorted(texts)]
+        literals = [quote_text(text, "'") for text in sorted(texts)]
     else:
         literals = sorted(texts, key=lambda text: (len(text), text))
     operand = f"EXTRACT(YEAR FROM {identifier})" if literal_type == "year" else identifier
@@ -168,7 +168,13 @@ def _format_condition(name: str, dtype: pl.DataType, values: Collection[str | No
     return " OR ".join(clauses)
 
 
-def _quote_text(text: str, quote: str) -> str:
+def format_identifier(name: str) -> str:
+    """Return the column `name` as a SQL identifier."""
+    return name if _PLAIN_IDENTIFIER.fullmatch(name) else quote_text(name, '"')
+
+
+def quote_text(text: str, quote: str) -> str:
+    """Enclose `text` in `quote`, which is doubled within it."""
     return quote + text.replace(quote, 2 * quote) + quote
 
 
