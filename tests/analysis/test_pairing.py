@@ -75,7 +75,7 @@ def test_pairing_profiles_edits_and_counts_unpaired_rows():
         "174 rows edited, each counted as removed and as added (inferred)",
         "cost: 144 rows became null (inferred)",
         "supplier: 30 rows, changed only in case (inferred)",
-        "15 rows have no counterpart on the right (inferred)",
+        "15 other removed rows: no pair was inferred",
         "Possible key (inferred): record_id, unique in all rows of both tables",
     ]
 

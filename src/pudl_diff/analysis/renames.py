@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from pudl_diff.analysis.chance import compute_kappa
 from pudl_diff.analysis.columns import get_value_kind
 from pudl_diff.engine import SIDES, Side, TableComparison
 from pudl_diff.parquet.arrays import FloatArray, Hashes, Mask
@@ -22,11 +23,11 @@ from pudl_diff.table_report import ColumnRename
 
 _SAMPLE_SIZE = 2048
 _MIN_AGREEMENT = 0.6
-_MAX_CHANCE_PROBABILITY = 0.05
 _MIN_PAIRS = 3
 _MIN_PAIRED_FRACTION = 0.3
 _FACTOR_RTOL = 1e-3
 _MIN_DISTINCT_VALUES = 10
+_MAX_CATEGORY_COUNT = 500
 _MIN_VALUE_OVERLAP = 0.9
 _MIN_NAME_SIMILARITY = 0.6
 
@@ -104,7 +105,9 @@ def infer_value_renames(
         elif not key:
             is_integer = get_type_category(comparison.tables["left"].fields[old].type) == "integer"
             samples = left[value_spec, old], right[value_spec, new]
-            evidence[old, new] = _compare_value_sets(*samples, _compare_names(old, new), is_integer)
+            evidence[old, new] = _compare_value_sets(
+                *samples, _compare_names(old, new), is_integer, min(row_counts)
+            )
     return _select_pairs(evidence)
 
 
@@ -228,7 +231,7 @@ def _compare_paired_values(left: _Sample, right: _Sample) -> _Evidence:
     values, counts = np.unique(left.value_hashes, return_counts=True)
     frequencies = pl.Series(right.value_hashes).replace_strict(values, counts, default=0)
     chance = float(frequencies.sum()) / len(is_equal) ** 2
-    if (agreement := _correct_for_chance(is_equal, chance)) >= _MIN_AGREEMENT:
+    if (agreement := compute_kappa(int(is_equal.sum()), len(is_equal), chance)) >= _MIN_AGREEMENT:
         return _Evidence(agreement)
     # Zero is proportional to zero under any factor, so it is no evidence.
     is_usable = np.isfinite(left.numbers) & np.isfinite(right.numbers)
@@ -245,24 +248,19 @@ def _compare_paired_values(left: _Sample, right: _Sample) -> _Evidence:
         neighbor_counts -= np.searchsorted(sorted_new, expected - radius)
     if not np.isfinite(factor) or factor == 0:
         return _Evidence(0)
-    agreement = _correct_for_chance(is_proportional, neighbor_counts.sum() / len(old) ** 2)
+    chance = neighbor_counts.sum() / len(old) ** 2
+    agreement = compute_kappa(int(is_proportional.sum()), len(old), chance)
     return _Evidence(agreement, None if abs(factor - 1) <= _FACTOR_RTOL else factor)
 
 
-def _correct_for_chance(agrees: Mask, chance: float) -> float:
-    """Return Cohen's kappa, or 0 if unrelated columns could well agree in this many rows."""
-    if chance ** np.count_nonzero(agrees) > _MAX_CHANCE_PROBABILITY:
-        return 0
-    return (float(agrees.mean()) - chance) / (1 - chance)
-
-
 def _compare_value_sets(
-    left: _Sample, right: _Sample, name_similarity: float, is_integer: bool
+    left: _Sample, right: _Sample, name_similarity: float, is_integer: bool, row_count: int
 ) -> _Evidence:
-    """Unrelated columns often share a few labels, or a range of integers, so names must agree."""
+    """Unrelated columns often share labels, or a range of integers, so names must agree."""
     overlap, shared_count = _measure_overlap(left, right)
+    is_categorical = shared_count < min(_MAX_CATEGORY_COUNT, row_count / 2)
     is_distinctive = shared_count >= _MIN_DISTINCT_VALUES and (
-        not is_integer or name_similarity >= _MIN_NAME_SIMILARITY
+        not (is_integer or is_categorical) or name_similarity >= _MIN_NAME_SIMILARITY
     )
     is_supported = overlap >= _MIN_VALUE_OVERLAP and (is_distinctive or name_similarity == 1)
     return _Evidence(overlap if is_supported else 0)

@@ -5,22 +5,23 @@ from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING
 
+from pudl_diff.analysis.chance import compute_kappa
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import Rules, matches_table_pattern
 from pudl_diff.dataset_report import TableRename
 from pudl_diff.errors import DatasetError
 
 if TYPE_CHECKING:
+    from pudl_diff.analysis.row_sketch import RowSketch
     from pudl_diff.datasets.dataset import TableSource
-    from pudl_diff.parquet.arrays import Hashes
     from pudl_diff.runs.unmatched_tables import TableShape, UnmatchedTableReader
 
 _MIN_SHARED_COLUMN_FRACTION = 0.8
 _MIN_SUBSET_COLUMN_FRACTION = 2 / 3
 _MIN_SHARED_ROWS = 3
-# Tables with the same ids and an unrelated flag share half of their rows by chance.
 _MIN_FRACTION_OF_SMALLER_TABLE = 0.7
 _MIN_FRACTION_OF_LARGER_TABLE = 0.5
+_MIN_KAPPA = 0.6
 _MIN_SCORE_MARGIN = 0.05
 
 
@@ -54,12 +55,13 @@ def infer_renames(
 ) -> list[TableRename]:
     """Pair tables that share most columns and most rows, unless another pairing is as good.
 
+    They must share more rows than the distributions of their values predict.
     Rows are read only for tables whose footers match, once for each set of shared columns.
     """
     sources: dict[str, TableSource] = {}
 
     @cache
-    def read_sketch(name: str, columns: tuple[str, ...]) -> Hashes | None:
+    def read_sketch(name: str, columns: tuple[str, ...]) -> RowSketch | None:
         return reader.read_sketch(sources[name], columns)
 
     scores: dict[tuple[str, str], float] = {}
@@ -74,8 +76,9 @@ def infer_renames(
         left_sketch, right_sketch = (read_sketch(name, columns) for name in names)
         if left_sketch is None or right_sketch is None:
             continue
-        shared_count, *counts = compare_row_sketches(left_sketch, right_sketch)
-        if shared_count >= max(
+        shared_count, *counts, chance = compare_row_sketches(left_sketch, right_sketch)
+        kappa = compute_kappa(shared_count, min(counts), chance)
+        if kappa >= _MIN_KAPPA and shared_count >= max(
             _MIN_SHARED_ROWS,
             _MIN_FRACTION_OF_SMALLER_TABLE * min(counts),
             _MIN_FRACTION_OF_LARGER_TABLE * max(counts),

@@ -24,19 +24,25 @@ class PairingColumns:
         self.has_floats = np.array([_has_floats(comparison, name) for name in names], np.bool_)
         self.may_differ = self.is_key if self.is_key.any() else ~self.is_key
         """The columns in which the rows of a pair may differ."""
-        self.max_difference_count = (
-            min(len(comparison.spec.key), len(names) - 1)
-            if self.is_key.any()
-            else min(-(-len(names) // 3), (len(names) - 1) // 2)
-        )
+        self._key_column_count = len(comparison.spec.key)
+        self.max_difference_count = self.get_difference_limit(len(names))
         rows = comparison.create_empty_rows("left")
         # A Categorical is hashed by its code, which depends on the order of the rows.
         is_stable = np.array([rows.get_column(n).dtype != pl.Categorical for n in names], np.bool_)
         self.bands = self._build_bands(is_stable if is_stable.sum() > 1 else is_stable | True)
         """The few blocks by which rows beyond the memory budget are sampled and searched."""
 
-    def build_blocks(self, match_probabilities: FloatArray) -> list[Mask]:
-        """Return the blocks for rows in memory, those that imply the fewest differences first."""
+    def get_difference_limit(self, column_count: int) -> int:
+        """Return in how many of `column_count` columns the rows of a pair may differ."""
+        if self.is_key.any():
+            return min(self._key_column_count, column_count - 1)
+        return max(min(-(-column_count // 3), (column_count - 1) // 2), 0)
+
+    def build_blocks(self, match_probabilities: FloatArray, is_evidence: Mask) -> list[Mask]:
+        """Return the blocks for rows in memory, those that imply the fewest differences first.
+
+        They have only the columns in `is_evidence`.
+        """
         is_few = np.count_nonzero(self.may_differ) <= _MAX_LEAVE_ONE_OUT_BLOCKS
         blocks = _leave_one_out(np.ones_like(self.is_key), self.may_differ) if is_few else []
         if self.is_key.any():
@@ -44,10 +50,10 @@ class PairingColumns:
             blocks += [~self.is_key, *_leave_one_out(~self.has_floats, self.is_key)]
             blocks.append(~self.is_key & ~self.has_floats)
         else:
-            indices = np.argsort(match_probabilities, kind="stable")[:_MAX_SINGLE_COLUMN_BLOCKS]
+            indices = np.lexsort((match_probabilities, ~is_evidence))[:_MAX_SINGLE_COLUMN_BLOCKS]
             blocks += [~self.has_floats, *self.bands]
             blocks += [np.arange(len(self.names)) == index for index in indices]
-        return _deduplicate_blocks(blocks)
+        return _deduplicate_blocks([is_evidence, *(block & is_evidence for block in blocks)])
 
     def _build_bands(self, columns: Mask) -> list[Mask]:
         if self.is_key.any():

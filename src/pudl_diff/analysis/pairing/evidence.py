@@ -36,7 +36,7 @@ _MAX_CONCLUSIVE_MATCH_COUNT = 1e-6
 class _Pattern:
     differing_columns: Mask
     agreeing_columns: Mask
-    """Those with equal hashes: without floats that some pair has only within tolerance."""
+    """The evidence with equal hashes: without floats that some pair has only within tolerance."""
     pair_indices: Indices
 
 
@@ -112,7 +112,8 @@ class PairValidator:
         patterns = []
         for label in np.argsort(-counts, kind="stable")[:_MAX_PATTERNS]:
             mask = differences[:, first_indices[label]]
-            patterns.append(_Pattern(mask, ~mask & ~is_inexact, np.flatnonzero(labels == label)))
+            agreeing_columns = ~mask & ~is_inexact & self._pairs.is_evidence
+            patterns.append(_Pattern(mask, agreeing_columns, np.flatnonzero(labels == label)))
         return patterns
 
     def _is_replaced_period(self, pattern: _Pattern) -> bool:
@@ -170,7 +171,7 @@ class PairValidator:
         if not collision_count:
             probability = min(
                 probability,
-                float(self._match_probabilities[column_mask].prod()),
+                self._estimate_match_probability(column_mask),
                 1 / max(pair_count * reference_count, 1),
             )
         left_count, right_count = (
@@ -185,12 +186,25 @@ class PairValidator:
         # This bounds the Poisson probability of at least `pair_count` chance matches.
         return expected_count**pair_count / math.factorial(pair_count) <= _MAX_CHANCE_PROBABILITY
 
+    def _estimate_match_probability(self, column_mask: Mask) -> float:
+        """Return the probability that unrelated rows agree on all of `column_mask`.
+
+        Columns that determine each other, such as a code and its label, have equal probabilities
+        and count once. Unique columns have equal probabilities even if they are independent.
+        """
+        probabilities = self._match_probabilities[column_mask]
+        row_count = min(self._pairs.left.row_count, self._pairs.right.row_count)
+        if self._table.row_count <= _MAX_SMALL_TABLE_ROWS:
+            row_count = self._table.row_count
+        is_unique = probabilities <= 1 / row_count
+        return float(probabilities[is_unique].prod() * np.unique(probabilities[~is_unique]).prod())
+
     def _is_conclusive(self, pattern: _Pattern) -> bool:
         """Return whether `pattern` needs no check against the table.
 
         Its rows must differ only in floats, and agree on too much for any other row to do so.
         """
-        probability = self._match_probabilities[pattern.agreeing_columns].prod()
+        probability = self._estimate_match_probability(pattern.agreeing_columns)
         return bool(
             self._columns.has_floats[pattern.differing_columns].all()
             and not self._find_collisions(pattern.agreeing_columns)[0]

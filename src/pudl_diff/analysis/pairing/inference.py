@@ -17,6 +17,7 @@ from pudl_diff.analysis.pairing.matching import (
     compute_match_probabilities,
     propose_pairs,
 )
+from pudl_diff.analysis.pairing.serials import SerialColumns, classify_serial_columns
 from pudl_diff.analysis.profile import (
     DIFFERS_PREFIX,
     INDEX_COLUMNS,
@@ -58,14 +59,15 @@ class PairInference:
         """Return the profile of the pairs and the contents of their file, or None without pairs."""
         results = []
         for rows in self.collector.iter_inputs():
-            if pairs := self._find_pairs(rows, counts, new_years):
+            pairs, serials = self._find_pairs(rows, counts, new_years)
+            if pairs:
                 row_count = min(rows.left.represented_count, rows.right.represented_count)
-                results.append((len(pairs), pairs, rows.is_sample))
+                results.append((len(pairs), pairs, serials, rows.is_sample))
                 if len(pairs) >= _SUFFICIENT_FRACTION * row_count:
                     break
         if not results:
             return None
-        _, pairs, is_sample = max(results, key=lambda result: result[0])
+        _, pairs, serials, is_sample = max(results, key=lambda result: result[0])
         rows_by_side, masks, index_columns = self._expand_pairs(pairs, get_file_indices)
         left, right = rows_by_side.values()
         profile = InferredPairs(
@@ -74,7 +76,7 @@ class PairInference:
             columns=self._profile_columns(left, right, masks),
             suggested_key=None
             if self._comparison.spec.key
-            else suggest_key(self._comparison, self._columns, pairs),
+            else suggest_key(self._comparison, self._columns, pairs, serials.is_renumbered),
         )
         columns = [
             c for s, rows in rows_by_side.items() for c in rows.get_columns(SIDE_PREFIXES[s])
@@ -84,17 +86,23 @@ class PairInference:
 
     def _find_pairs(
         self, rows: PairingInput, counts: RowCounts, new_years: Collection[int]
-    ) -> CandidatePairs:
+    ) -> tuple[CandidatePairs, SerialColumns]:
         comparison, columns = self._comparison, self._columns
         left, right = DistinctRows(rows.left, columns), DistinctRows(rows.right, columns)
         probabilities = compute_match_probabilities(left.column_hashes, right.column_hashes)
-        pairs = propose_pairs(comparison, columns, left, right, columns.build_blocks(probabilities))
+        max_row_count = max(table.row_count for table in comparison.tables.values())
+        serials = classify_serial_columns(
+            columns.names, left, right, max_row_count, is_sample=rows.is_sample
+        )
+        is_evidence = ~serials.is_unconfirmed
+        blocks = columns.build_blocks(probabilities, is_evidence)
+        pairs = propose_pairs(comparison, columns, left, right, blocks, is_evidence)
         if not pairs:
-            return pairs
+            return pairs, serials
         validator = PairValidator(
             comparison, columns, pairs, probabilities, new_years, is_sample=rows.is_sample
         )
-        return validator.select_pairs(counts.removed)
+        return validator.select_pairs(counts.removed), serials
 
     def _expand_pairs(
         self, pairs: CandidatePairs, get_file_indices: FileIndexLookup

@@ -23,13 +23,13 @@ _MAX_KEY_COLUMNS = 5
 
 
 def suggest_key(
-    comparison: TableComparison, columns: PairingColumns, pairs: CandidatePairs
+    comparison: TableComparison, columns: PairingColumns, pairs: CandidatePairs, is_renumbered: Mask
 ) -> SuggestedKey | None:
     """Return a minimal set of columns that is unique on both sides, and that no pair differs in.
 
     The search is greedy, over identifiers and times first and then also over text. It covers both
     tables if they have at most `MAX_VERIFIED_CELLS` such values. Otherwise it covers the retained
-    rows, whose keys must then be unique in the left table.
+    rows, whose keys must then be unique in the left table. It omits the `is_renumbered` columns.
     """
     fields = comparison.tables["right"].fields
     is_preferred = np.array(
@@ -38,7 +38,7 @@ def suggest_key(
     is_text = np.array([get_value_kind(fields[name].type) == "text" for name in columns.names])
     # Any other integer column is as likely a measurement that is unique by accident.
     is_eligible = (is_preferred | is_text) & ~columns.has_floats & ~pairs.differences.any(axis=1)
-    indices = np.flatnonzero(is_eligible).tolist()
+    indices = np.flatnonzero(is_eligible & ~is_renumbered).tolist()
     names = [columns.names[index] for index in indices]
     if not names:
         return None

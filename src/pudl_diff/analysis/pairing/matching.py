@@ -53,6 +53,8 @@ class CandidatePairs:
     right_indices: Indices
     differences: Mask
     """For each column, the pairs that differ in it beyond tolerance."""
+    is_evidence: Mask
+    """The columns whose agreement supports a pair."""
 
     def __len__(self) -> int:
         return len(self.left_indices)
@@ -80,8 +82,12 @@ def propose_pairs(
     left: DistinctRows,
     right: DistinctRows,
     blocks: list[Mask],
+    is_evidence: Mask,
 ) -> CandidatePairs:
-    """Pair rows that are the only unpaired ones with their hash in a block, and are similar."""
+    """Pair rows that are the only unpaired ones with their hash in a block, and are similar.
+
+    Only the columns in `is_evidence` count toward the limit on differences.
+    """
     partners = np.full(left.row_count, -1)
     rejected_partners = partners.copy()
     is_right_paired = np.zeros(right.row_count, np.bool_)
@@ -99,7 +105,7 @@ def propose_pairs(
         rejected_partners[left_indices] = right_indices
         # Hashes decide the exact columns. Only the remaining pairs need their values compared.
         masks = left.column_hashes[:, left_indices] != right.column_hashes[:, right_indices]
-        is_similar = _is_similar(columns, masks & ~columns.has_floats[:, None])
+        is_similar = _is_similar(columns, masks & ~columns.has_floats[:, None], is_evidence)
         left_indices, right_indices = left_indices[is_similar], right_indices[is_similar]
         if not len(left_indices):
             continue
@@ -108,16 +114,19 @@ def propose_pairs(
         )
         no_differences = np.zeros(len(left_indices), np.bool_)
         masks = np.array([masks_by_name.get(name, no_differences) for name in columns.names])
-        is_similar = _is_similar(columns, masks) & masks.any(axis=0)
+        is_similar = _is_similar(columns, masks, is_evidence) & masks.any(axis=0)
         partners[left_indices[is_similar]] = right_indices[is_similar]
         is_right_paired[right_indices[is_similar]] = True
         differences[:, left_indices[is_similar]] = masks[:, is_similar]
     indices = np.flatnonzero(partners >= 0)
-    return CandidatePairs(left, right, indices, partners[indices], differences[:, indices])
+    return CandidatePairs(
+        left, right, indices, partners[indices], differences[:, indices], is_evidence
+    )
 
 
-def _is_similar(columns: PairingColumns, differences: Mask) -> Mask:
-    is_within_limit: Mask = differences.sum(axis=0) <= columns.max_difference_count
+def _is_similar(columns: PairingColumns, differences: Mask, is_evidence: Mask) -> Mask:
+    limit = columns.get_difference_limit(int(is_evidence.sum()))
+    is_within_limit: Mask = differences[is_evidence].sum(axis=0) <= limit
     return is_within_limit & ~differences[~columns.may_differ].any(axis=0)
 
 

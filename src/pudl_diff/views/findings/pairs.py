@@ -37,10 +37,10 @@ def describe_inferred_pairs(
             labels = [f"{format_label(column.name)} ({column.changed:,})" for column in others]
             text = f"Also edited: {format_list(labels)}{label}"
             yield Finding("values_edited", text, [column.name for column in others])
-    for row_count, other_side in ((rows.removed, "right"), (rows.added, "left")):
+    for row_count, change in ((rows.removed, "removed"), (rows.added, "added")):
         if is_exact and (count := row_count - pairs.pair_count):
-            subject = f"{format_count(count, 'row')} {'has' if count == 1 else 'have'}"
-            yield Finding("rows_unpaired", f"{subject} no counterpart on the {other_side}{label}")
+            subject = format_count(count, f"other {change} row")
+            yield Finding("rows_unpaired", f"{subject}: no pair was inferred")
     if pairs.suggested_key:
         yield describe_suggested_key(pairs.suggested_key)
 
