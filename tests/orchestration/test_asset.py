@@ -53,7 +53,7 @@ def test_asset_writes_two_reports_for_nightly_build(
     assert (metadata["nightly/rows_changed"], metadata["stable/rows_changed"]) == (0, 1)
     assert metadata["stable/report"] == str(directory)
     assert metadata["stable/page"] == str(directory / "pudl_diff_report.html")
-    assert metadata["stable/summary"] == (directory / "pudl_diff_report.md").read_text()
+    assert metadata["stable/summary"] == (directory / "pudl_diff_report.md").read_text("utf-8-sig")
     changes = run.materialized["pudl_diff"]["stable/changes"].records
     assert [(row.data["table"], row.data["changed"]) for row in changes] == [("fuels", 1)]
 

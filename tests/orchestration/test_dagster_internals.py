@@ -6,6 +6,7 @@ from pudl_diff.orchestration.dagster_internals import (
     get_asset_parents,
     get_attempt_number,
     get_selected_assets,
+    list_log_messages,
 )
 
 
@@ -57,3 +58,20 @@ def test_get_attempt_number_counts_retries_of_each_mapped_step():
 
     retry_job.execute_in_process()
     assert attempts == {"once": [1], "thrice": [1, 2, 3]}
+
+
+def test_list_log_messages_includes_earlier_attempts():
+    message_counts = []
+
+    @dg.op(retry_policy=dg.RetryPolicy(max_retries=1))
+    def log_and_fail(context):
+        message_counts.append(list_log_messages(context).count("started"))
+        context.log.info("started")
+        raise RuntimeError("injected failure")
+
+    @dg.job
+    def retry_job():
+        log_and_fail()
+
+    retry_job.execute_in_process(raise_on_error=False)
+    assert message_counts == [0, 1]

@@ -49,7 +49,9 @@ def test_mistyped_root_replaces_asset_report_with_error_report(build_environment
 
 
 def test_table_op_returns_error_without_scratch_directory(build_environment, tmp_path, monkeypatch):
-    tables = pipeline.plan_build(SettingsResolver({"baselines": "stable"}).resolve_settings()).tables
+    tables = pipeline.plan_build(
+        SettingsResolver({"baselines": "stable"}).resolve_settings()
+    ).tables
     monkeypatch.setenv("PUDL_DIFF_SCRATCH", str(tmp_path / "missing"))
     tasks = tables["002_fuels"]
     assert "PUDL_DIFF_SCRATCH" in table_tasks.compare_with_baselines(tasks)["stable"].report.error

@@ -15,6 +15,7 @@ from pudl_diff.datasets.root import Root
 from pudl_diff.formatting import escape_control_characters
 from pudl_diff.reports.layout import REPORT_HTML, REPORT_MARKDOWN, REPORT_SUMMARY
 from pudl_diff.reports.reader import SavedReport
+from pudl_diff.storage.base import TEXT_FILE_ENCODING
 from pudl_diff.views.change_groups import GroupSummary
 from pudl_diff.views.explanation import Explanation
 from pudl_diff.views.report_index import INDEX_HTML
@@ -62,7 +63,7 @@ def _iter_metadata_entries(saved: SavedReport) -> Iterator[tuple[str, dg.Metadat
     yield "verdict", value.text(report.verdict)
     yield "headline", value.text(format_headline(report))
     if saved.root.stat(REPORT_MARKDOWN):
-        yield "summary", value.md(saved.root.read(REPORT_MARKDOWN).decode())
+        yield "summary", value.md(saved.root.read(REPORT_MARKDOWN).decode(TEXT_FILE_ENCODING))
     if groups := [_build_group_record(group) for group in saved.get_view(Explanation).groups]:
         yield "grouped_changes", value.table(groups, _GROUPS_SCHEMA)
     status_counts = Counter[str](table.status for table in report.tables.values())

@@ -11,6 +11,7 @@ from pudl_diff.errors import PudlDiffError
 from pudl_diff.formatting import escape_control_characters
 from pudl_diff.reports.layout import REPORT_HTML, REPORT_JSON, REPORT_SUMMARY
 from pudl_diff.reports.reader import SavedReport
+from pudl_diff.storage.base import TEXT_FILE_ENCODING
 from pudl_diff.views.summary import format_headline
 from pudl_diff.views.terminal import format_report
 
@@ -93,7 +94,7 @@ def render_index_files(
     ]
     return {
         INDEX_HTML: (str(page) + _TRAILERS[INDEX_HTML]).encode(),
-        REPORT_SUMMARY: "\n\n".join(paragraphs).encode("utf-8-sig"),
+        REPORT_SUMMARY: "\n\n".join(paragraphs).encode(TEXT_FILE_ENCODING),
     }
 
 
