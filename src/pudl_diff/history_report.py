@@ -6,6 +6,43 @@ from pudl_diff.config.rules import ReportModel
 
 type Classification = Literal["recurring", "unusual", "unknown"]
 type UnusualReason = Literal["rare", "other_changes", "larger"]
+type ChangePattern = Literal[
+    "edited",
+    "became_null",
+    "were_null",
+    "became_zero",
+    "non_finite",
+    "factor",
+    "offset",
+    "shift",
+    "case_only",
+    "space_only",
+    "new_years",
+]
+type ComponentKind = (
+    Literal[
+        "values", "rows_added", "rows_removed", "column_added", "column_removed", "column_retyped"
+    ]
+    | ChangePattern
+)
+
+
+class ComponentHistory(ReportModel):
+    """How one component of a table's change compares with the same component in earlier builds."""
+
+    kind: ComponentKind
+    """`values` is any change of a column's values, and `edited` one between two non-null values.
+    `became_zero` includes the empty string."""
+    column: str | None = None
+    """The column, or null for added and removed rows."""
+    classification: Classification
+    """As for a table, from this component's counts alone."""
+    reason: UnusualReason | None = None
+    """Why it is unusual: `rare` or `larger`."""
+    build_count: int
+    """The earlier builds that would have recorded it."""
+    changed_build_count: int
+    """Those of them that had it."""
 
 
 class TableHistory(ReportModel):
@@ -13,8 +50,9 @@ class TableHistory(ReportModel):
     affects no status or verdict."""
 
     classification: Classification
-    """`recurring`: the same columns change in most builds, by a similar amount. `unknown`: fewer
-    than 7 earlier builds compared the table. `unusual`: any other change."""
+    """`recurring`: the same columns change in most builds, in the same way and by a similar
+    amount. `unknown`: fewer than 7 earlier builds compared the table, or recorded one of its
+    components. `unusual`: any other change."""
     reason: UnusualReason | None = None
     """Why it is unusual. `rare`: the table changes in at most half of the builds.
     `other_changes`: one of this change's columns or kinds does. `larger`: far more rows differ."""
@@ -30,6 +68,8 @@ class TableHistory(ReportModel):
     """The columns whose values changed for `reason`."""
     unusual_kinds: list[Literal["rows_added", "rows_removed", "schema"]] = []
     """The other kinds of change to which `reason` applies."""
+    components: list[ComponentHistory] = []
+    """Each component of the change. Empty without earlier builds, and before version 1.4.0."""
 
 
 class HistorySummary(ReportModel):

@@ -163,7 +163,7 @@ def test_absent_history_is_reported(nightly, builds, tmp_path):
     missing_path, missing_entry = saved.report.history.warnings
     assert "typo: it is neither a directory nor a" in missing_path
     assert missing_entry.endswith(f"Its last entry is {get_tag(1)}.")
-    assert open_history(build).notes == [
+    assert open_history(tmp_path / "report").notes == [
         f"No entry records the changes between {get_tag(1)} and {get_tag(3)}."
     ]
 

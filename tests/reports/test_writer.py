@@ -12,7 +12,7 @@ from support.tables import run_command, write_table
 from pudl_diff import ReportError, open_report
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError
-from pudl_diff.reports.layout import MANIFEST_PATH, REPORT_JSON
+from pudl_diff.reports.layout import HISTORY_PATH, MANIFEST_PATH, REPORT_JSON
 from pudl_diff.reports.writer import ReportDirectory
 from pudl_diff.storage.local import LocalStore
 
@@ -77,7 +77,7 @@ def test_reopen_deletes_json_and_views_but_keeps_table_files(output):
     directory.reopen()
     directory.reopen()
     names = {name for name in directory.list_current_files() if ".unfinished" not in name}
-    assert names == table_files | {MANIFEST_PATH}
+    assert names == table_files | {MANIFEST_PATH, HISTORY_PATH}
     assert len(table_files) == 4
 
 

@@ -39,7 +39,7 @@ class ChangeGroup:
     """The left and right type for `type_changed`, or the years for `new_years`."""
     value_kind: ValueKind = "other"
     pairs: list[ValuePair] = field(default_factory=list)
-    """For `value_pairs`, the old and new values, the most frequent first."""
+    """For `value_pairs` and nulls, the known old and new values, the most frequent first."""
     constant_column: ColumnProfile | None = None
     """For `constant`, the profile that has the factor, offset or shift at its lowest precision."""
 

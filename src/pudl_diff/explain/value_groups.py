@@ -76,7 +76,10 @@ def _group_nulls(
 ) -> Iterator[ChangeGroup]:
     counts = {column: count for column in columns if (count := get_count(column.profile))}
     if len(counts) >= MIN_GROUP_TABLES:
-        yield _build_group(kind, counts, is_exact=True)
+        totals: Counter[Transition] = Counter()
+        for column in counts:
+            totals.update({p: n for p, n in column.remaining_pairs.items() if is_assigned(p)})
+        yield replace(_build_group(kind, counts, is_exact=True), pairs=_rank_pairs(totals))
         for column, count in counts.items():
             column.assign_cells(count, is_assigned)
 
@@ -174,11 +177,14 @@ def _group_pairs(columns: Sequence[ChangedColumn]) -> Iterator[ChangeGroup]:
         if all(2 * count < column.remaining_count for column, count in counts.items()):
             continue
         group = _build_group("value_pairs", counts, all(c.has_all_pairs for c in counts))
-        items = sorted(totals.items(), key=lambda item: (-item[1], repr(item[0])))
-        pairs = [ValuePair(left=left, right=right, count=count) for (left, right), count in items]
-        yield replace(group, pairs=pairs)
+        yield replace(group, pairs=_rank_pairs(totals))
         for column, count in counts.items():
             column.assign_cells(count, totals.__contains__)
+
+
+def _rank_pairs(totals: Mapping[Transition, int]) -> list[ValuePair]:
+    items = sorted(totals.items(), key=lambda item: (-item[1], repr(item[0])))
+    return [ValuePair(left=left, right=right, count=count) for (left, right), count in items]
 
 
 def _has_values(pair: Transition) -> bool:

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from itertools import chain, islice, takewhile
 from statistics import median, median_low
-from typing import Literal
+from typing import cast, get_args
 
 from pudl_diff.history.series import History, TableRecord
-from pudl_diff.history_report import TableHistory, UnusualReason
+from pudl_diff.history_report import (
+    ChangePattern,
+    Classification,
+    ComponentHistory,
+    ComponentKind,
+    TableHistory,
+    UnusualReason,
+)
 
 MIN_BUILD_COUNT = 7
 WINDOW_BUILD_COUNT = 30
@@ -15,7 +22,11 @@ _MEDIAN_FACTOR = 3
 _DEVIATION_FACTOR = 6
 _MIN_EXCESS_ROWS = 5
 
-type _Component = tuple[Literal["values", "rows_added", "rows_removed", "schema"], str]
+_PATTERNS = get_args(ChangePattern.__value__)
+# Where earlier builds recorded no patterns, the counts of the column decide for these.
+_ORDINARY_PATTERNS = ("edited", "offset", "shift", "new_years")
+
+type _Component = tuple[ComponentKind, str | None]
 """A kind of change, and the column that it affects if any."""
 
 
@@ -26,26 +37,27 @@ def classify_change(history: History, table: str, current: TableRecord) -> Table
     changes = [record for record in window if record.status == "changed"]
     row_counts = [record.differing_row_count for record in changes]
     unchanged = takewhile(lambda record: record.status == "identical", chain(window, records))
+    components = _classify_components(window, current) if window else []
     result = TableHistory(
         classification="unknown",
         build_count=len(window),
         changed_build_count=len(changes),
         median_row_count=median_low(row_counts) if changes else None,
         unchanged_build_count=sum(1 for _ in unchanged),
+        components=components,
     )
     if len(window) < MIN_BUILD_COUNT:
         return result
     if 2 * len(changes) <= len(window):
         return _mark_unusual(result, "rare")
-    amounts = _count_by_component(current)
-    earlier = [_count_by_component(record) for record in changes]
-    samples = {key: [counts[key] for counts in earlier if key in counts] for key in amounts}
-    if rare := [key for key in amounts if 2 * len(samples[key]) <= len(window)]:
+    if rare := [component for component in components if component.reason == "rare"]:
         return _mark_unusual(result, "other_changes", rare)
     if current.differing_row_count > compute_upper_limit(row_counts):
         return _mark_unusual(result, "larger")
-    if larger := [key for key in amounts if amounts[key] > compute_upper_limit(samples[key])]:
+    if larger := [component for component in components if component.reason == "larger"]:
         return _mark_unusual(result, "larger", larger)
+    if any(c.classification == "unknown" and c.kind not in _ORDINARY_PATTERNS for c in components):
+        return result
     return result.model_copy(update={"classification": "recurring"})
 
 
@@ -60,24 +72,65 @@ def compute_upper_limit(row_counts: Sequence[int]) -> float:
     )
 
 
+def _classify_components(
+    window: Sequence[TableRecord], current: TableRecord
+) -> list[ComponentHistory]:
+    earlier = [(record.patterns is not None, _count_by_component(record)) for record in window]
+    components = []
+    for (kind, column), row_count in _count_by_component(current).items():
+        recorded = [
+            counts for has_patterns, counts in earlier if has_patterns or kind not in _PATTERNS
+        ]
+        row_counts = [counts[kind, column] for counts in recorded if (kind, column) in counts]
+        classification: Classification = "unusual"
+        reason: UnusualReason | None = None
+        if len(recorded) < MIN_BUILD_COUNT:
+            classification = "unknown"
+        elif 2 * len(row_counts) <= len(recorded):
+            reason = "rare"
+        elif row_count > compute_upper_limit(row_counts):
+            reason = "larger"
+        else:
+            classification = "recurring"
+        components.append(
+            ComponentHistory(
+                kind=kind,
+                column=column,
+                classification=classification,
+                reason=reason,
+                build_count=len(recorded),
+                changed_build_count=len(row_counts),
+            )
+        )
+    return components
+
+
 def _count_by_component(record: TableRecord) -> dict[_Component, int]:
-    counts: dict[_Component, int] = {
-        ("rows_added", ""): record.added,
-        ("rows_removed", ""): record.removed,
+    counts: dict[tuple[str, str | None], int] = {
+        ("rows_added", None): record.added,
+        ("rows_removed", None): record.removed,
     }
     counts |= {("values", name): count for name, count in record.column_changes.items()}
-    counts |= {("schema", f"{kind} {name}"): 1 for kind, name in record.schema_changes}
-    return {component: count for component, count in counts.items() if count}
+    counts |= {(f"column_{kind}", name): 1 for kind, name in record.schema_changes}
+    for name, patterns in (record.patterns or {}).items():
+        counts |= {(pattern, name): count for pattern, count in patterns.items()}
+    return {cast(_Component, component): count for component, count in counts.items() if count}
 
 
 def _mark_unusual(
-    result: TableHistory, reason: UnusualReason, components: Sequence[_Component] = ()
+    result: TableHistory, reason: UnusualReason, components: Sequence[ComponentHistory] = ()
 ) -> TableHistory:
+    columns = [c.column for c in components if c.kind == "values" or c.kind in _PATTERNS]
+    kinds = [
+        "schema" if c.kind.startswith("column_") else c.kind
+        for c in components
+        if c.kind.startswith(("column_", "rows_"))
+    ]
     return result.model_copy(
         update={
             "classification": "unusual",
             "reason": reason,
-            "unusual_columns": [name for kind, name in components if kind == "values"],
-            "unusual_kinds": list(dict.fromkeys(k for k, _ in components if k != "values")),
+            "unusual_columns": list(dict.fromkeys(columns)),
+            "unusual_kinds": list(dict.fromkeys(kinds)),
         }
     )

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -12,6 +12,7 @@ from pudl_diff.history.series import (
     NIGHTLY_TAG_PATTERN,
     BuildEntry,
     BuildIdentity,
+    PatternCounts,
     SchemaChange,
     TableRecord,
 )
@@ -131,7 +132,10 @@ def _contradicts_series(entry: BuildEntry, series: Sequence[BuildEntry]) -> bool
 
 
 def build_entry(
-    report: PudlDiffReport, build: BuildIdentity, predecessor: BuildIdentity
+    report: PudlDiffReport,
+    build: BuildIdentity,
+    predecessor: BuildIdentity,
+    patterns: Mapping[str, PatternCounts],
 ) -> BuildEntry:
     """Return the counts of a successful `report`, without its paths and messages."""
     records = {name: build_record(table) for name, table in report.tables.items()}
@@ -147,6 +151,7 @@ def build_entry(
             for name, r in records.items()
             if r.status == "changed" or r.schema_changes
         },
+        patterns=dict(patterns),
         unverified_tables=[name for name, r in records.items() if r.status == "unverified"],
         new_tables=report.tables_only_in_right,
         dropped_tables=report.dropped_tables,

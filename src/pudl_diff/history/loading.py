@@ -148,6 +148,7 @@ def import_report(report: PudlDiffReport, directory_name: str) -> BuildEntry | N
         report,
         identify_build(right, f"{right.root} {report.created}", right_tag),
         identify_build(left, f"{left.root} {report.created} left", left_tag),
+        patterns={},
     )
 
 

@@ -21,11 +21,13 @@ from pudl_diff.history.entries import (
 )
 from pudl_diff.history.file import HistoryParser, serialize_history
 from pudl_diff.history.loading import HistoryLoader
+from pudl_diff.history.patterns import read_patterns
 from pudl_diff.history.relevance import ComparisonSubject
 from pudl_diff.history.series import BuildEntry, BuildIdentity, History, merge_entries
 from pudl_diff.history.storing import iter_archived_series, read_current_series, store_history
 from pudl_diff.history_report import HistorySummary
 from pudl_diff.reports.history_archive import ARCHIVE_DIRECTORY
+from pudl_diff.reports.reader import SavedReport
 from pudl_diff.reports.redaction import redact_text
 from pudl_diff.reports.writer import ReportDirectory
 
@@ -157,9 +159,10 @@ def record_history(
     """
     entries = inherited.history.entries
     entry_label = None
+    patterns = read_patterns(SavedReport(report, directory.root))
     is_nightly_job = inherited.policy.nightly_tag is not None
     if inherited.policy.adds_entry and is_series_comparison(report, is_nightly_job=is_nightly_job):
-        entry = build_entry(report, inherited.build, inherited.predecessor)
+        entry = build_entry(report, inherited.build, inherited.predecessor, patterns)
         if is_consecutive(entry, entries):
             entries = merge_entries([*entries, entry])
             entry_label = entry.build.label if any(e is entry for e in entries) else None
@@ -169,7 +172,7 @@ def record_history(
     tables = dict(report.tables)
     for name, table in report.tables.items():
         if table.success and (record := build_record(table)).status == "changed":
-            table_history = classify_change(earlier, name, record)
+            table_history = classify_change(earlier, name, record._replace(patterns=patterns[name]))
             tables[name] = table.model_copy(update={"history": table_history})
     summary = HistorySummary(
         build_count=len(entries), entry_label=entry_label, warnings=list(inherited.history.warnings)

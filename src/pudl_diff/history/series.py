@@ -18,6 +18,8 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 Name = Annotated[str, Field(max_length=500)]
 type SchemaChange = tuple[Literal["added", "removed", "retyped"], str]
 """What happened to a column, and its name."""
+type PatternCounts = dict[str, dict[str, Count]]
+"""The rows of each `ChangePattern`, by column. A later release may add patterns."""
 type RecordStatus = Literal["identical", "changed", "unverified", "new", "dropped"]
 
 
@@ -48,6 +50,8 @@ class TableRecord(NamedTuple):
     removed: int = 0
     column_changes: dict[str, int] = {}
     schema_changes: tuple[SchemaChange, ...] = ()
+    patterns: PatternCounts | None = None
+    """None if the table changed and its patterns were not recorded."""
 
     @property
     def differing_row_count(self) -> int:
@@ -75,7 +79,9 @@ class BuildEntry(ReportModel):
     row_counts: list[Count | None]
     sizes: list[Count | None]
     changes: dict[str, tuple[Count, Count, Count, dict[str, Count], tuple[SchemaChange, ...]]] = {}
-    """The last five fields of `TableRecord`, for each table that changed."""
+    """`added` to `schema_changes` of `TableRecord`, for each table that changed."""
+    patterns: dict[str, PatternCounts] = {}
+    """For the tables of `changes`. Format 1.3.0 has none."""
     unverified_tables: list[str] = []
     """Those of `tables` whose rows were not compared."""
     new_tables: list[str] = []
@@ -112,8 +118,9 @@ class BuildEntry(ReportModel):
         status: RecordStatus = "changed" if table in self.changes else "identical"
         if table in self.unverified_tables:
             status = "unverified"
-        change = self.changes.get(table, ())
-        return TableRecord(status, self.row_counts[index], self.sizes[index], *change)
+        change = self.changes.get(table, (0, 0, 0, {}, ()))
+        patterns = self.patterns.get(table) if table in self.changes else {}
+        return TableRecord(status, self.row_counts[index], self.sizes[index], *change, patterns)
 
 
 @dataclass(frozen=True)

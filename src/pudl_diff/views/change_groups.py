@@ -3,16 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 from pudl_diff.dataset_report import PudlDiffReport
 from pudl_diff.explain.change_group import ChangeGroup
+from pudl_diff.explain.group_history import select_components
 from pudl_diff.explain.origins import ChangeGraph, GroupOrigin
 from pudl_diff.formatting import format_count, format_list
-from pudl_diff.views.findings.columns import format_transition, format_value
+from pudl_diff.history_report import ComponentHistory, TableHistory
+from pudl_diff.views.findings.columns import (
+    format_null_transitions,
+    format_transition,
+    format_value,
+)
 from pudl_diff.views.findings.constants import describe_constant
 from pudl_diff.views.findings.schema import describe_type_change
-from pudl_diff.views.history import describe_table_history, get_history_rank
+from pudl_diff.views.history import (
+    describe_component_history,
+    describe_table_history,
+    get_history_rank,
+)
 from pudl_diff.views.labels import format_label
 
 _MAX_LISTED_PAIRS = 3
@@ -23,6 +34,8 @@ _PREDICATES = {
     "case_only": "changed only in case",
     "space_only": "changed only in white space",
 }
+
+type GroupHistory = TableHistory | ComponentHistory
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,8 @@ class GroupSummary:
     """The tables of the group: the origins, then the others by descending row count."""
     details: list[str]
     """Sentences on the origins, the inferences and the history."""
+    histories: dict[str, GroupHistory]
+    """How this change compares with earlier builds, in each table for which that is known."""
 
     @classmethod
     def from_group(cls, group: ChangeGroup, report: PudlDiffReport, graph: ChangeGraph) -> Self:
@@ -50,8 +65,13 @@ class GroupSummary:
         if origins and (names := [name for name in tables if name not in graph.parents]):
             details.append(f"Not in the lineage: {format_list(names, 2)}")
         details += _describe_inferences(group, report)
-        details += _describe_history(tables, report)
-        return cls(group, "expected" if is_expected else "changed", origins, tables, details)
+        histories = {
+            n: h for n in tables if (h := _select_history(group, report.tables[n].history))
+        }
+        details += _describe_history(histories)
+        return cls(
+            group, "expected" if is_expected else "changed", origins, tables, details, histories
+        )
 
     @property
     def text(self) -> str:
@@ -73,8 +93,28 @@ class GroupSummary:
                 return f"Rows added in {years}, {suffix}"
         if constant := group.constant_column and describe_constant(group.constant_column):
             return f"{names}: {constant[1]}"
-        pairs = [format_transition(p.left, p.right, group.value_kind) for p in group.pairs]
-        return f"{names}: {format_list(pairs, _MAX_LISTED_PAIRS) or _PREDICATES[group.kind]}"
+        if group.kind == "value_pairs":
+            return f"{names}: {format_list(self._transitions, _MAX_LISTED_PAIRS)}"
+        is_exact = group.is_exact and sum(pair.count for pair in group.pairs) == group.row_count
+        format_extent = ("{:,}" if is_exact else "at least {:,}").format
+        suffix = format_null_transitions(
+            group.pairs, group.row_count, group.value_kind, format_extent
+        )
+        return f"{names}: {_PREDICATES[group.kind]}{suffix}"
+
+    @cached_property
+    def listed_transitions(self) -> list[str]:
+        """The old and new values that `text` states."""
+        return [text for text in self._transitions[:_MAX_LISTED_PAIRS] if text in self.text]
+
+    @property
+    def history_rank(self) -> int:
+        """The lowest `get_history_rank` of this change in any table."""
+        return min(get_history_rank(self.histories.get(name)) for name in self.tables)
+
+    @cached_property
+    def _transitions(self) -> list[str]:
+        return [format_transition(p.left, p.right, self.group.value_kind) for p in self.group.pairs]
 
     @property
     def extent(self) -> str:
@@ -120,13 +160,26 @@ def _describe_inferences(group: ChangeGroup, report: PudlDiffReport) -> Iterator
         yield f"Rows are paired without a key (inferred) {format_extent(names)}"
 
 
-def _describe_history(tables: list[str], report: PudlDiffReport) -> Iterator[str]:
+def _select_history(group: ChangeGroup, history: TableHistory | None) -> GroupHistory | None:
+    """Return the least usual component of `group` in one table."""
+    if history is None or not history.build_count:
+        return None
+    if not history.changed_build_count:
+        return history  # the table's first change is also the first of each component
+    return min(select_components(group, history), key=get_history_rank, default=None)
+
+
+def _describe_history(histories: dict[str, GroupHistory]) -> Iterator[str]:
     """Count the tables of each classification, and quote the history of the first of each."""
     names_by_classification = defaultdict(list)
-    for name in sorted(tables, key=lambda name: get_history_rank(report.tables[name].history)):
-        if description := describe_table_history(report.tables[name].history):
-            classification, _, reason = description.partition(": ")
-            names_by_classification[classification].append(f"{name}: {reason}")
+    for name, history in sorted(histories.items(), key=lambda item: get_history_rank(item[1])):
+        description = (
+            describe_table_history(history)
+            if isinstance(history, TableHistory)
+            else describe_component_history(history)
+        )
+        classification, _, reason = description.partition(": ")
+        names_by_classification[classification].append(f"{name}: {reason}")
     for classification, examples in names_by_classification.items():
         count = format_count(len(examples), "table")
         yield f"{classification.capitalize()} in {count} ({examples[0]})"

@@ -17,7 +17,7 @@ from pudl_diff.reports.reader import SavedReport
 from pudl_diff.views.change_groups import GroupSummary
 from pudl_diff.views.findings import Finding, FindingKind, list_findings
 from pudl_diff.views.findings.constants import describe_constant
-from pudl_diff.views.history import get_history_rank
+from pudl_diff.views.group_details import describe_partitions, list_omitted_details
 from pudl_diff.views.labels import format_label
 from pudl_diff.views.summary import ReportSummary, TableSummary, describe_table_rename
 
@@ -27,13 +27,11 @@ _GROUPED_KINDS: set[FindingKind] = {
     "rows_removed",
     "rows_added",
     "rows_changed",
-    "multiplicity_changed",
     "dominant_column",
     "values_changed",
     "other_changed_columns",
     "co_changed_columns",
     "differing_columns",
-    "distribution_changed",
     "rows_moved",
     "rows_edited",
     "values_edited",
@@ -54,6 +52,7 @@ _NOTE_KINDS: set[FindingKind] = {
     "expected_change",
     "no_rows_selected",
 }
+_MAX_DETAIL_NOTES = 5
 # The headline counts the tables that have these warnings.
 _SELECTION_WARNINGS = ("missing_column",)
 # The summary has one line for each of these, with their tables.
@@ -97,13 +96,7 @@ class Explanation:
         """The changes that several tables share, sorted by status, history and severity."""
         report = self.saved.report
         groups = [GroupSummary.from_group(g, report, self.graph) for g in self._grouping.groups]
-        return sorted(
-            groups,
-            key=lambda group: (
-                group.status == "expected",
-                min(get_history_rank(report.tables[name].history) for name in group.tables),
-            ),
-        )
+        return sorted(groups, key=lambda group: (group.status == "expected", group.history_rank))
 
     @cached_property
     def findings(self) -> dict[str, list[Finding]]:
@@ -131,9 +124,14 @@ class Explanation:
         tables_by_text = defaultdict(list)
         for name, findings in self._ungrouped_findings.items():
             if name in self._omitted_tables:
-                for text in dict.fromkeys(map(_format_note, findings)):
+                for text in dict.fromkeys(
+                    [*map(_format_note, findings), *self._details.get(name, [])]
+                ):
                     tables_by_text[text].append(name)
-        return [SharedNote(*item) for item in tables_by_text.items()]
+        profiles = {n: p for n, p in self._profiles.items() if n in self.explained_tables}
+        return [
+            SharedNote(*item) for item in (tables_by_text | describe_partitions(profiles)).items()
+        ]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -215,12 +213,42 @@ class Explanation:
         )
 
     @cached_property
-    def _omitted_tables(self) -> set[str]:
+    def _groups_by_table(self) -> dict[str, list[GroupSummary]]:
+        groups_by_table = defaultdict(list)
+        for group in self.groups:
+            for name in group.tables:
+                groups_by_table[name].append(group)
+        return groups_by_table
+
+    @cached_property
+    def _details(self) -> dict[str, list[str]]:
+        """What the groups omit of each table whose differences they all count."""
         return {
+            name: list_omitted_details(self.findings[name], profile, self._groups_by_table[name])
+            for name, profile in self._profiles.items()
+            if name in self._grouping.covered_tables
+        }
+
+    @cached_property
+    def _omitted_tables(self) -> set[str]:
+        candidates = [
             name
             for name, findings in self._ungrouped_findings.items()
             if all(self._note_counts[_format_note(f)] >= MIN_GROUP_TABLES for f in findings)
-        }
+            and not self._is_unusual_outside_groups(name)
+        ]
+        counts = Counter(detail for name in candidates for detail in self._details.get(name, []))
+        noted = {detail for detail, _ in counts.most_common(_MAX_DETAIL_NOTES)}
+        return {name for name in candidates if noted.issuperset(self._details.get(name, []))}
+
+    def _is_unusual_outside_groups(self, name: str) -> bool:
+        """Return whether the table's change is unusual, and none of its groups says so."""
+        history = self.saved.report.tables[name].history
+        return (history is not None and history.classification == "unusual") and not any(
+            group.histories[name].classification == "unusual"
+            for group in self._groups_by_table[name]
+            if name in group.histories
+        )
 
     def _describe_lineage(self, name: str) -> Iterator[Finding]:
         parents = self.graph.parents.get(name)

@@ -1,10 +1,23 @@
 """What history says of a report's tables, as sentences and as a sort key."""
 
 from pudl_diff.formatting import format_count, format_list
-from pudl_diff.history_report import TableHistory
+from pudl_diff.history_report import ComponentHistory, TableHistory
 from pudl_diff.views.labels import format_label
 
 _KIND_NAMES = {"rows_added": "added rows", "rows_removed": "removed rows", "schema": "the schema"}
+_PATTERN_NAMES = {
+    "edited": "edits",
+    "became_null": "values that became null",
+    "were_null": "nulls that became values",
+    "became_zero": "values that became zero or empty",
+    "non_finite": "changes to or from NaN or infinity",
+    "factor": "a constant factor",
+    "offset": "a constant offset",
+    "shift": "a time shift",
+    "case_only": "changes of case",
+    "space_only": "changes of white space",
+    "new_years": "a new year",
+}
 
 
 def describe_table_history(history: TableHistory | None) -> str:
@@ -12,6 +25,11 @@ def describe_table_history(history: TableHistory | None) -> str:
     if history is None or not history.build_count:
         return ""
     if history.classification == "unknown":
+        if (
+            count := min((c.build_count for c in history.components), default=history.build_count)
+        ) < history.build_count:
+            builds = format_count(history.build_count, "earlier build")
+            return f"too little history: {count} of {builds} recorded how its values changed"
         builds = format_count(history.build_count, "earlier build")
         return f"too little history: changed in {history.changed_build_count} of {builds}"
     if not history.changed_build_count:
@@ -22,7 +40,7 @@ def describe_table_history(history: TableHistory | None) -> str:
             f", usually about {format_count(_round_count(history.median_row_count), 'row')}"
         )
     names = [
-        *map(format_label, history.unusual_columns),
+        *(_describe_unusual_column(history, name) for name in history.unusual_columns),
         *(_KIND_NAMES[kind] for kind in history.unusual_kinds),
     ]
     match history.reason:
@@ -34,11 +52,32 @@ def describe_table_history(history: TableHistory | None) -> str:
     return f"{history.classification}: {frequency}"
 
 
-def get_history_rank(history: TableHistory | None) -> int:
+def describe_component_history(history: ComponentHistory) -> str:
+    """Return one clause that starts with the classification."""
+    frequency = f"this kind of change in {history.changed_build_count} of "
+    if history.classification == "unknown":
+        return (
+            f"too little history: {frequency}{format_count(history.build_count, 'earlier build')}"
+        )
+    excess = "far more rows than usual; " if history.reason == "larger" else ""
+    return f"{history.classification}: {excess}{frequency}the last {history.build_count} builds"
+
+
+def get_history_rank(history: TableHistory | ComponentHistory | None) -> int:
     """Return a sort key that puts unusual changes first and recurring changes last."""
     return ("unusual", "unknown", "recurring").index(
         history.classification if history else "unknown"
     )
+
+
+def _describe_unusual_column(history: TableHistory, name: str) -> str:
+    """Name the column, and its unusual patterns unless any change of it is as unusual."""
+    reason = "larger" if history.reason == "larger" else "rare"
+    kinds = [c.kind for c in history.components if c.column == name and c.reason == reason]
+    patterns = [_PATTERN_NAMES[kind] for kind in kinds if kind in _PATTERN_NAMES]
+    if "values" in kinds or not patterns:
+        return format_label(name)
+    return f"{format_label(name)} ({', '.join(patterns)})"
 
 
 def _round_count(count: int) -> int:

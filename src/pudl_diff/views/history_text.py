@@ -12,7 +12,7 @@ from pudl_diff.formatting import escape_control_characters, format_bytes, format
 from pudl_diff.history.row_events import CellValue, RowEvent, RowSearch
 from pudl_diff.history.series import NIGHTLY_TAG_PATTERN, TableRecord
 from pudl_diff.views.history_summary import BuildSummary, HistoryView
-from pudl_diff.views.labels import format_label, trim_common_prefix
+from pudl_diff.views.labels import expose_difference, format_label
 from pudl_diff.views.links import Link
 from pudl_diff.views.markdown import escape_markdown
 from pudl_diff.views.summary import ChangeCounts
@@ -112,7 +112,9 @@ def build_timeline_document(view: HistoryView, table: str) -> HistoryDocument:
         view.notes,
         {
             "table": table,
-            "builds": [_serialize_build(build) | record._asdict() for build, record in records],
+            "builds": [
+                _serialize_build(build) | _serialize_record(record) for build, record in records
+            ],
             "notes": view.notes,
         },
     )
@@ -187,6 +189,10 @@ def _serialize_build(build: BuildSummary) -> dict[str, Any]:
     }
 
 
+def _serialize_record(record: TableRecord) -> dict[str, Any]:
+    return {name: value for name, value in record._asdict().items() if name != "patterns"}
+
+
 def _format_record(record: TableRecord) -> list[str]:
     change: str = record.status
     if record.differing_row_count:
@@ -211,8 +217,8 @@ def _format_event(event: RowEvent, search: RowSearch) -> Iterator[list[str]]:
     absent = "(capped)" if event.change == "changed" else ""
     for name in event.changed_columns or other_columns or list(values):
         old, new = (_to_text(row.get(name)) if row else None for row in (event.old, event.new))
-        if old and new:
-            old, new = trim_common_prefix(old, new)
+        if old is not None and new is not None:
+            old, new = expose_difference(old, new)
         yield [
             event.change,
             _format_values(other_key),
