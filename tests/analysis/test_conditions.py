@@ -20,7 +20,17 @@ def evaluate_condition(text, **columns):
 
 @pytest.mark.parametrize("dtype", INTEGER_TYPES)
 @pytest.mark.parametrize(
-    "text", ["a * 1000 > 1000", "a + a > a", "a - 2 < a", "1 - a < 0", "-a > 0", "abs(a) > 1"]
+    "text",
+    [
+        "a * 1000 > 1000",
+        "a + a > a",
+        "a - 2 < a",
+        "1 - a < 0",
+        "-a > 0",
+        "abs(a) > 1",
+        "a > -1",
+        "a < 5000000000",
+    ],
 )
 def test_integer_arithmetic_agrees_with_python(dtype, text):
     values = [pl.select(dtype.min()).item(), 1, pl.select(dtype.max()).item()]
@@ -53,6 +63,9 @@ def test_integer_arithmetic_agrees_with_python(dtype, text):
         ("CASE WHEN a > DATE '2020-01-01' THEN 1 ELSE 0 END * 2 = 2", [date(2021, 1, 1)], [True]),
         ("CASE WHEN a > '2020-01-01' THEN 1 ELSE 0.5 END = 1", [date(2021, 1, 1)], [True]),
         ("a - a < INTERVAL '1 day'", [date(2021, 1, 1)], [True]),
+        ("a < '9999-12-31'", pl.Series([1000], dtype=pl.Datetime("ns")), [True]),
+        ("a + INTERVAL '300 years' > a", pl.Series([1000], dtype=pl.Datetime("ns")), [True]),
+        ("a > 9223372036854775807", pl.Series([2**63], dtype=pl.UInt64), [True]),
         ("a * 2 > a", [timedelta(days=1)], [True]),
     ],
 )
@@ -73,6 +86,7 @@ def test_condition_has_exact_result(text, values, expected):
         ("a / 1 > 0", [2**53 + 1], "more digits than Float64"),
         ("a = 9007199254740992.0", [2**53 + 1], "more digits than Float64"),
         ("a < 16777217", pl.Series([2.0**24], dtype=pl.Float32), "more digits than Float32"),
+        ("a < '9999-12-31'", pl.Series([1], dtype=pl.Datetime("ns")), "'a' has nanoseconds"),
         ("a::INT > 0", ["cell value"], "1 out of 1 values$"),
         ("a * a > 0", [Decimal("0.01")], "doesn't fit Decimal"),
         ("a * 1000000000 > a", [timedelta(days=1)], "doesn't fit Duration"),

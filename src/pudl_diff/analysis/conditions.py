@@ -37,7 +37,7 @@ class RowPredicate:
             pl.sql_expr(f"({text})")  # Without parentheses, a trailing word parses as an alias.
             expression = pl.sql_expr(text)
             self.columns = sorted(set(expression.meta.root_names()))
-            self._checker = ArithmeticChecker(expression)
+            self._checker = ArithmeticChecker(text, expression)
         except pl.exceptions.PolarsError as error:
             raise self._build_error(error) from error
 

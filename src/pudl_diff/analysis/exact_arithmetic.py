@@ -1,12 +1,15 @@
 """Keep the arithmetic of a condition from wrapping or losing digits, as Polars' does silently."""
 
 import operator
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice, permutations
 from typing import NamedTuple
 
 import polars as pl
+
+from pudl_diff.parquet.rows import create_aliases
 
 type Operator = Callable[..., pl.Expr]
 
@@ -35,6 +38,7 @@ _OPERATORS_BY_ARITY: dict[int, dict[str, Operator]] = {
 }
 # Above the rounding error of one Float64 operation, and far below the error of a wrapped result.
 _MAX_RELATIVE_ERROR = 1e-13
+_NANOSECOND_YEARS = range(1678, 2262)
 
 
 class _Operation(NamedTuple):
@@ -44,9 +48,12 @@ class _Operation(NamedTuple):
 
 
 class ArithmeticChecker:
-    """Widens the columns that `expression` computes with, and verifies each of its operations."""
+    """Widens the operands of the SQL `text`, parsed as `expression`, and checks its results."""
 
-    def __init__(self, expression: pl.Expr) -> None:
+    def __init__(self, text: str, expression: pl.Expr) -> None:
+        self._may_exceed_nanoseconds = "interval" in text.lower() or any(
+            int(year) not in _NANOSECOND_YEARS for year in re.findall(r"'(\d{4})-\d", text)
+        )
         operations = list(_iter_operations(expression))[::-1]
         self._arithmetic = [o for o in operations if o.symbol not in _COMPARISON_OPERATORS]
         self._comparisons = [o for o in operations if o.symbol in _COMPARISON_OPERATORS]
@@ -59,11 +66,15 @@ class ArithmeticChecker:
         }
 
     def widen_column(self, values: pl.Series) -> pl.Series:
-        """Return `values` with 128-bit integers and 64-bit floats, if they may be operands."""
-        # A function such as ARRAY_SUM computes with the items of a nested column.
-        if values.name not in self._operand_columns and not values.dtype.is_nested():
+        """Return `values` in a type of wider range, if the condition may exceed theirs."""
+        dtype = values.dtype
+        if self._may_exceed_nanoseconds and getattr(dtype, "time_unit", None) == "ns":
+            return _cast_to_microseconds(values)
+        # ARRAY_SUM computes with nested items, and Polars miscompares unsigned with signed values.
+        is_unsafe = dtype.is_nested() or dtype.is_unsigned_integer()
+        if values.name not in self._operand_columns and not is_unsafe:
             return values
-        widened = values.to_frame("values").select(_widen_numbers(pl.col("values"), values.dtype))
+        widened = values.to_frame("values").select(_widen_numbers(pl.col("values"), dtype))
         return widened.to_series().alias(values.name)
 
     def require_exact_results(self, frame: pl.DataFrame) -> None:
@@ -107,12 +118,24 @@ def _widen_numbers(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> p
     if isinstance(dtype, pl.List):
         return values.list.eval(_widen_numbers(pl.element(), dtype.inner))
     if isinstance(dtype, pl.Struct) and dtype.fields:
+        aliases = create_aliases(field.name for field in dtype.fields)
+        renamed = values.struct.rename_fields(list(aliases.values()))
         fields = (
-            _widen_numbers(values.struct[index], field.dtype).alias(field.name)
-            for index, field in enumerate(dtype.fields)
+            _widen_numbers(renamed.struct.field(alias), field.dtype).alias(alias)
+            for alias, field in zip(aliases.values(), dtype.fields, strict=True)
         )
-        return pl.when(values.is_not_null()).then(pl.struct(fields))
+        widened = pl.struct(fields).struct.rename_fields(list(aliases))
+        return pl.when(values.is_not_null()).then(widened)
     return values
+
+
+def _cast_to_microseconds(values: pl.Series) -> pl.Series:
+    if (values.to_physical() % 1000 != 0).any():
+        raise ArithmeticError(
+            f"{values.name!r} has nanoseconds, which may overflow with an INTERVAL or with a year "
+            f"outside {_NANOSECOND_YEARS[0]} to {_NANOSECOND_YEARS[-1]}"
+        )
+    return values.dt.cast_time_unit("us")
 
 
 def _evaluate_operands(frame: pl.DataFrame, operation: _Operation) -> list[pl.Series]:
