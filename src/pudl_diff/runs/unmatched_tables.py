@@ -20,7 +20,7 @@ from pudl_diff.runs.open_tables import open_tables
 from pudl_diff.table_report import TableDiffReport
 
 if TYPE_CHECKING:
-    from pudl_diff.parquet.arrays import Hashes
+    from pudl_diff.analysis.row_sketch import RowSketch
 
 logger = logging.getLogger(__name__)
 
@@ -54,14 +54,15 @@ class UnmatchedTableReader:
         shapes = map_concurrently(read_shape, sources, worker_count)
         return {shape.source.name: shape for shape in shapes if shape}
 
-    def read_sketch(self, source: TableSource, columns: Sequence[str]) -> Hashes | None:
+    def read_sketch(self, source: TableSource, columns: Sequence[str]) -> RowSketch | None:
         """Scan a table once, and return its row sketch. A download is deleted afterwards."""
         from pudl_diff.analysis.row_sketch import compute_row_sketch
 
+        key = source.declared.key if source.declared else ()
         return self._read_table(
             source,
             DownloadCache.fetch_table,
-            lambda table: compute_row_sketch(table, columns, self._budget),
+            lambda table: compute_row_sketch(table, columns, self._budget, key),
         )
 
     def find_unreadable_tables(
