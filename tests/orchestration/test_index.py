@@ -38,6 +38,23 @@ def test_index_shows_and_links_each_report(build_environment, run_nightly_job):
         assert page.url.startswith((root / VS_STABLE / "pudl_diff_report.html").as_uri())
 
 
+@pytest.mark.parametrize("root_path", ["output/pudl_diff", "archive"])
+def test_index_covers_earlier_report_only_while_current(
+    build_environment, run_nightly_job, tmp_path, root_path
+):
+    root = tmp_path / root_path
+    run_nightly_job(baselines="stable", report_root=str(root))
+    run_nightly_job(baselines="nightly", report_root=str(root))
+    for text in read_index_texts(root):
+        assert (VS_NIGHTLY in text, VS_STABLE in text) == (True, True)
+    write_build(build_environment.parquet, TAG, ONE_EDIT)
+
+    run_nightly_job(baselines="nightly", report_root=str(root))
+
+    for text in read_index_texts(root):
+        assert (VS_NIGHTLY in text, VS_STABLE in text) == (True, False)
+
+
 def test_index_states_failures_without_local_paths(build_environment, run_nightly_job, tmp_path):
     shutil.rmtree(build_environment.public / "stable")
     build_environment.report_root.mkdir()

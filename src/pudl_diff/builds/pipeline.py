@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,9 +11,13 @@ from typing import NamedTuple
 
 from pudl_diff.builds.build import Build, is_local_build
 from pudl_diff.builds.index_files import list_index_files, remove_index, write_index
-from pudl_diff.builds.labels import build_directory_names
+from pudl_diff.builds.labels import NAME_SEPARATOR, build_directory_names, format_right_label
 from pudl_diff.builds.settings import BuildSettings
-from pudl_diff.builds.stale_reports import remove_outdated_reports, require_replaceable
+from pudl_diff.builds.stale_reports import (
+    is_current_report,
+    remove_outdated_reports,
+    require_replaceable,
+)
 from pudl_diff.builds.table_tasks import PlannedTable, TableResults, TableTasks
 from pudl_diff.concurrency import map_concurrently
 from pudl_diff.dataset_report import DatasetInfo, PudlDiffReport
@@ -150,6 +154,10 @@ def plan_build(
         except PudlDiffError as error:
             errors.append(BuildError(f"An earlier report may remain: {format_error(error)}"))
 
+    other_report_names = []
+    with suppress(PudlDiffError):  # writing to a root that can't be listed records the error
+        other_report_names = _list_other_reports(settings, right, exclude=names.values())
+
     lineage = settings.lineage
     if lineage is None and asset_graph and asset_graph.keys() & right.tables.keys():
         lineage = asset_graph
@@ -190,6 +198,7 @@ def plan_build(
         redact,
         tables=_assign_mapping_keys(tables),
         report_root=settings.report_root,
+        other_report_names=other_report_names,
     )
 
 
@@ -271,6 +280,21 @@ def _format_public_error(error: BuildError, result: BuildResult) -> str:
     else:
         effect = f"The comparison against {error.baseline} wrote no report"
     return f"{effect}. The run's log has the cause."
+
+
+def _list_other_reports(
+    settings: BuildSettings, right: Dataset, *, exclude: Collection[str]
+) -> list[str]:
+    """Return the directory names of the asset's finished reports about `right` as it is now."""
+    # A root outside the build can have years of reports, so open only those with its label.
+    suffix = NAME_SEPARATOR + format_right_label(right.info, settings.build)
+    return [
+        name
+        for name in sorted(settings.report_root.list_directory().subdirectories)
+        if name not in exclude
+        and (settings.stores_reports_in_build or name.endswith(suffix))
+        and is_current_report(settings.report_root / name, right, settings.build)
+    ]
 
 
 def _select_history_policy(build: Build, baseline_name: str) -> HistoryPolicy:
