@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from pudl_diff.analysis.profile import ColumnProfile, TableProfile
+from pudl_diff.analysis.profile import ColumnProfile, Example, TableProfile, ValuePair
 from pudl_diff.formatting import format_list
 from pudl_diff.views.change_groups import GroupSummary
 from pudl_diff.views.findings import Finding
@@ -46,7 +46,7 @@ def describe_partitions(profiles: Mapping[str, TableProfile]) -> dict[str, list[
 
 def _iter_column_details(column: ColumnProfile, groups: Sequence[GroupSummary]) -> Iterator[str]:
     clauses = list_change_clauses(column)
-    pairs = [*(column.all_pairs or column.pairs), *column.examples]
+    pairs: list[ValuePair | Example] = [*(column.all_pairs or column.pairs), *column.examples]
     transitions = dict.fromkeys(format_transition(p.left, p.right, column.kind) for p in pairs)
     listed = {transition for group in groups for transition in group.listed_transitions}
     omitted = [transition for transition in transitions if transition not in listed]
