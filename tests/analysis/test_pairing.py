@@ -73,9 +73,9 @@ def test_pairing_profiles_edits_and_counts_unpaired_rows():
     assert (diff.report.rows.removed, diff.report.rows.added) == (189, 174)
     assert diff.findings[2:7] == [
         "174 rows edited, each counted as removed and as added (inferred)",
-        "cost: 144 rows became null (inferred)",
+        "cost: 144 rows, all became null (inferred)",
         "supplier: 30 rows, changed only in case (inferred)",
-        "15 other removed rows: no pair was inferred",
+        "15 rows removed with no inferred pair",
         "Possible key (inferred): record_id, unique in all rows of both tables",
     ]
 

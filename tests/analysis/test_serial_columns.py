@@ -77,14 +77,20 @@ def test_edits_are_found_among_renumbered_rows(serial_count):
     assert pairs.suggested_key.columns == ["name"]
 
 
-def test_hash_of_row_number_is_no_evidence():
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (INDEX, INDEX.hash().cast(pl.String)),
+        (INDEX, pl.when(INDEX % 50 > 0).then(INDEX)),
+        (INDEX.cast(pl.Float64), pl.format("f1_{}_2020", INDEX)),
+        (INDEX.over("state"), INDEX.over("state") + 100),
+    ],
+)
+def test_derived_numberings_are_no_evidence(first, second):
     rows = generate_projects(600)
-    left, right = (
-        frame.with_columns(row_id=INDEX, hash_id=INDEX.hash().cast(pl.String))
-        for frame in (rows, shuffle_rows(rows))
-    )
+    left, right = (f.with_columns(a=first, b_id=second) for f in (rows, shuffle_rows(rows)))
 
-    assert get_changed_counts(get_pairs(left, right)).keys() == {"row_id", "hash_id"}
+    assert get_changed_counts(get_pairs(left, right)).keys() == {"a", "b_id"}
 
 
 @pytest.mark.parametrize("edit_count", [1, 30, 600])

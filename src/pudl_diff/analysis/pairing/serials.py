@@ -4,8 +4,7 @@ A row number agrees between any two tables, as does every column that is derived
 evidence for a pair only if the other columns confirm that it is stable.
 """
 
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from pudl_diff.analysis.chance import compute_kappa
 from pudl_diff.analysis.columns import is_identifier
 from pudl_diff.analysis.hashing import HashMatrix
 from pudl_diff.analysis.pairing.matching import DistinctRows
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Indices, Mask
+from pudl_diff.parquet.arrays import Hashes, Indices, Mask
 
 # Rows may have been filtered after they were numbered.
 _MAX_RANGE_PER_ROW = 10
@@ -25,6 +24,7 @@ _MIN_PRESERVED_FRACTION = 0.8
 _MAX_RENUMBERED_FRACTION = 0.1
 _MIN_KAPPA = 0.6
 _SCREENING_ROW_COUNT = 100
+_MAX_DIGIT_GROUPS = 16
 
 
 class SerialColumns(NamedTuple):
@@ -53,62 +53,58 @@ def classify_serial_columns(
         max_row_count: The row count of the longer table.
         is_sample: Whether `left` and `right` were sampled by a hash of their values.
     """
-    numbers: dict[int, FloatArray] = {}
-    for index, name in enumerate(names):
-        sides = [
-            _parse_serial(r.retained.rows.get_column(name), max_row_count) for r in (left, right)
-        ]
-        if sides[0] is not None and sides[1] is not None:
-            numbers[index] = sides[0] if len(sides[0]) >= len(sides[1]) else sides[1]
-    is_label = np.array([i in numbers or is_identifier(name) for i, name in enumerate(names)])
+    is_renumbered, is_unconfirmed = np.zeros((2, len(names)), np.bool_)
+    is_serial, is_redundant = _find_numberings(names, left, right, max_row_count)
+    is_label = is_serial | np.array([is_identifier(name) for name in names])
     for index in np.flatnonzero(is_label):
         is_label[index] = all(_is_distinct(rows.column_hashes[index]) for rows in (left, right))
-    result = SerialColumns(np.zeros(len(names), np.bool_), np.zeros(len(names), np.bool_))
-    if not numbers and is_label.sum() < 2:
-        return result
+    is_candidate = is_serial | (is_redundant.sum(axis=1) > 1) | (is_label & (is_label.sum() > 1))
+    if not is_candidate.any():
+        return SerialColumns(is_renumbered, is_unconfirmed)
     row_count = min(left.row_count, right.row_count)
     is_mostly_unchanged = not is_sample and 2 * row_count < max_row_count
-    shared_counts = map(_count_shared, left.column_hashes, right.column_hashes, strict=True)
-    is_preserved = np.array([*shared_counts]) >= _MIN_PRESERVED_FRACTION * row_count
-    for index in {*numbers, *np.flatnonzero(is_label).tolist()}:
-        join = _join_hashes(left.column_hashes[index], right.column_hashes[index])
-        left_hashes, right_hashes = left.column_hashes[:, join[0]], right.column_hashes[:, join[1]]
+    shared_counts = list(map(_count_shared, left.column_hashes, right.column_hashes, strict=True))
+    is_preserved = np.array(shared_counts) >= _MIN_PRESERVED_FRACTION * row_count
+    for index in np.flatnonzero(is_candidate).tolist():
+        left_indices, right_indices = _join_hashes(
+            left.column_hashes[index], right.column_hashes[index]
+        )
+        left_hashes = left.column_hashes[:, left_indices]
+        right_hashes = right.column_hashes[:, right_indices]
         # A sample by value omits the partner of a row, if the two differ in a sampled column.
-        trial_count = row_count if is_sample else len(join[0])
-        is_renumbered = partial(_is_renumbered, left, right, join, trial_count)
+        trial_count = row_count if is_sample else shared_counts[index]
         # An identifier that always agrees when this one does may be derived from it, as by a hash.
-        is_derived = is_label & (left_hashes == right_hashes).all(axis=1)
-        if is_derived.sum() > 1:
-            others = is_preserved & ~is_derived
-            is_identifying = _is_distinct(left.hash_columns(others), _MIN_IDENTIFYING_FRACTION)
-            result.is_renumbered[index] = is_identifying and is_renumbered(others)
-        if index in numbers:
-            is_independent = np.ones(len(names), np.bool_)
-            is_independent[[i for i in numbers if _are_redundant(numbers[index], numbers[i])]] = (
-                False
+        is_derived = is_redundant[index] | (is_label & (left_hashes == right_hashes).all(axis=1))
+        others = is_preserved & ~is_derived
+        is_renumbered[index] = (
+            is_derived.sum() > 1
+            and _is_distinct(left.hash_columns(others), _MIN_IDENTIFYING_FRACTION)
+            and _is_renumbered(left, right, index, others, trial_count)
+        )
+        if is_serial[index] and not is_renumbered[index]:
+            others = ~is_redundant[index]
+            is_renumbered[index] = _is_renumbered(
+                left, right, index, is_preserved & others, trial_count
             )
-            result.is_renumbered[index] |= is_renumbered(is_preserved & is_independent)
-            result.is_unconfirmed[index] = not _is_confirmed(
-                left_hashes[is_independent],
-                right_hashes[is_independent],
+            is_unconfirmed[index] = not _is_confirmed(
+                left_hashes[others],
+                right_hashes[others],
                 trial_count,
                 is_mostly_unchanged=is_mostly_unchanged,
             )
-    return SerialColumns(result.is_renumbered, result.is_renumbered | result.is_unconfirmed)
+    return SerialColumns(is_renumbered, is_renumbered | is_unconfirmed)
 
 
 def _is_renumbered(
-    left: DistinctRows,
-    right: DistinctRows,
-    join: tuple[Indices, Indices],
-    trial_count: int,
-    column_mask: Mask,
+    left: DistinctRows, right: DistinctRows, index: int, column_mask: Mask, trial_count: int
 ) -> bool:
-    """Return whether `join` separates many rows that are equal in `column_mask`."""
+    """Return whether many rows that are equal in `column_mask` differ in the column at `index`."""
     left_hashes, right_hashes = left.hash_columns(column_mask), right.hash_columns(column_mask)
     equal_count = min(_count_shared(left_hashes, right_hashes), trial_count)
-    joined_count = int((left_hashes[join[0]] == right_hashes[join[1]]).sum())
-    return equal_count - joined_count > _MAX_RENUMBERED_FRACTION * trial_count
+    stable_count = _count_shared(
+        left_hashes + left.column_hashes[index], right_hashes + right.column_hashes[index]
+    )
+    return equal_count - stable_count > _MAX_RENUMBERED_FRACTION * trial_count
 
 
 def _is_distinct(hashes: Hashes, min_fraction: float = _MIN_DISTINCT_FRACTION) -> bool:
@@ -134,40 +130,63 @@ def _is_confirmed(
     return False
 
 
-def _parse_serial(values: pl.Series, max_row_count: int) -> FloatArray | None:
-    """Return the numbers in `values`, if they could be a numbering of `max_row_count` rows.
+def _find_numberings(
+    names: list[str], left: DistinctRows, right: DistinctRows, max_row_count: int
+) -> tuple[Mask, Mask]:
+    """Return the serial columns, and for each column those that are a linear function of it.
 
-    Text qualifies by its last group of digits.
+    The latter include numberings that restart in each group of rows.
     """
-    head = values.head(_SCREENING_ROW_COUNT)
-    if len(head) < len(values) and _parse_integers(head) is None:
-        return None
-    if (integers := _parse_integers(values)) is None:
-        return None
-    distinct = integers.unique().to_numpy()
+    is_serial = np.zeros(len(names), np.bool_)
+    numbers = {}
+    for index, name in enumerate(names):
+        left_values, right_values = (r.retained.rows.get_column(name) for r in (left, right))
+        left_integers = _parse_integers(left_values)
+        if left_integers is None or (right_integers := _parse_integers(right_values)) is None:
+            continue
+        sides = left_integers, right_integers
+        is_serial[index] = all(_is_serial(integers, max_row_count) for integers in sides)
+        integers = sides[len(right_integers) > len(left_integers)]
+        numbers[index] = integers.cast(pl.Float64).to_numpy()
+    is_redundant = np.eye(len(names), dtype=np.bool_)
+    if len(numbers) > 1:
+        matrix = np.array([*numbers.values()])
+        matrix = matrix[:, ~np.isnan(matrix).any(axis=0)]
+        matrix -= matrix.sum(axis=1, keepdims=True) / max(matrix.shape[1], 1)
+        covariances = matrix @ matrix.T
+        deviations = np.sqrt(covariances.diagonal())
+        is_redundant[np.ix_([*numbers], [*numbers])] |= np.abs(
+            covariances
+        ) > _MIN_REDUNDANT_CORRELATION * np.outer(deviations, deviations)
+    return is_serial, is_redundant
+
+
+def _is_serial(integers: pl.Series, max_row_count: int) -> bool:
+    """Return whether `integers` could be from a numbering of `max_row_count` rows."""
+    distinct = integers.drop_nulls().unique().to_numpy()
+    if len(distinct) < _MIN_DISTINCT_FRACTION * len(integers):
+        return False
     offsets = distinct - distinct.min()
     step = max(int(np.gcd.reduce(offsets)), 1)
-    is_dense = offsets.max() // step < _MAX_RANGE_PER_ROW * max_row_count
-    is_unique = len(distinct) >= _MIN_DISTINCT_FRACTION * len(values)
-    return integers.cast(pl.Float64).to_numpy() if is_dense and is_unique else None
+    return bool(offsets.max() // step < _MAX_RANGE_PER_ROW * max_row_count)
 
 
 def _parse_integers(values: pl.Series) -> pl.Series | None:
+    """Return `values` as integers if nearly all are, or the most varied digit group of text."""
     if values.dtype in (pl.String, pl.Categorical, pl.Enum):
-        values = values.cast(pl.String).str.extract(r"([0-9]+)[^0-9]*$")
+        groups = values.head(_SCREENING_ROW_COUNT).cast(pl.String).str.extract_all("[0-9]+")
+        if not (group_count := cast("int | None", groups.list.len().min())):
+            return None
+        index = max(
+            range(min(group_count, _MAX_DIGIT_GROUPS)), key=lambda i: groups.list.get(i).n_unique()
+        )
+        values = values.cast(pl.String).str.extract(
+            f"^(?:[^0-9]*[0-9]+[^0-9]){{{index}}}[^0-9]*([0-9]+)"
+        )
     elif not values.dtype.is_numeric() or (values.cast(pl.Float64) % 1 != 0).any():
         return None
     integers = values.cast(pl.Int64, strict=False)
-    return None if integers.has_nulls() else integers
-
-
-def _are_redundant(first: FloatArray, second: FloatArray) -> bool:
-    """Return whether one series of numbers is a linear function of the other."""
-    first, second = first - first.mean(), second - second.mean()
-    covariance = first @ second
-    return bool(
-        covariance**2 >= _MIN_REDUNDANT_CORRELATION**2 * (first @ first) * (second @ second)
-    )
+    return integers if integers.count() >= _MIN_DISTINCT_FRACTION * len(values) else None
 
 
 def _join_hashes(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:

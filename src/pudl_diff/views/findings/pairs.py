@@ -39,8 +39,8 @@ def describe_inferred_pairs(
             yield Finding("values_edited", text, [column.name for column in others])
     for row_count, change in ((rows.removed, "removed"), (rows.added, "added")):
         if is_exact and (count := row_count - pairs.pair_count):
-            subject = format_count(count, f"other {change} row")
-            yield Finding("rows_unpaired", f"{subject}: no pair was inferred")
+            text = f"{format_count(count, 'row')} {change} with no inferred pair"
+            yield Finding("rows_unpaired", text)
     if pairs.suggested_key:
         yield describe_suggested_key(pairs.suggested_key)
 
@@ -65,8 +65,6 @@ def _describe_move(column: ColumnProfile, pair_count: int) -> str:
 
 def _describe_edit(column: ColumnProfile) -> str:
     extent = format_count(column.changed, "row")
-    if column.to_null == column.changed:
-        return f"{extent} became null"
     return ", ".join([extent, *list_change_clauses(column)])
 
 
