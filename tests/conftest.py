@@ -4,6 +4,7 @@ It is set up before any test module is imported, because cloud clients read it o
 """
 
 import os
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -88,6 +89,22 @@ def s3():
 def gcs():
     """An empty GCS server, which serves every `gs://` URL."""
     yield from _serve(_GCS)
+
+
+@pytest.fixture
+def gcloud(gcs, tmp_path_factory, monkeypatch):
+    """Restrict the `gcloud` on PATH to the GCS server, or skip the test if there is none."""
+    if shutil.which("gcloud") is None:
+        pytest.skip("gcloud isn't on PATH")
+    for name, value in {
+        "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("gcloud")),
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE": f"{gcs.endpoint}/storage/v1/",
+        "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+        "CLOUDSDK_AUTH_DISABLE_CREDENTIALS": "true",
+        "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+        "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
+    }.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

@@ -2,17 +2,21 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
+from support.browser import launch_chromium
 from support.tables import run_command, write_dataset
 
 import pudl_diff
 from pudl_diff.config import defaults
 
+ADOPTING_PAGE = Path(__file__).parents[2] / "docs/adopting.md"
 LEFT = {"id": [1, 2, 3], "mw": [1.0, 2.0, 3.0]}
 RIGHT = {"id": [2, 3, 4], "mw": [2.0, 3.3, 4.0]}
 KEYS = {"plants": ["id"]}
@@ -48,49 +52,77 @@ def run_shell(command, **variables):
     )
 
 
-def copy_top_level_files(directory, target):
-    target.mkdir()
-    for path in filter(os.path.isfile, directory.iterdir()):
-        shutil.copy(path, target)
-    return target
+def copy_without_details(report, target):
+    return shutil.copytree(report, target, ignore=shutil.ignore_patterns("pudl_diff_details"))
 
 
-def test_run_pudl_diff_steps_produce_linked_summary(s3, gcs, left, right, tmp_path):
+def read_displayed_text(gcs, url):
+    """Return the text that Chromium displays for the object, served with its content type."""
+    with launch_chromium() as browser:
+        page = browser.new_page()
+        page.goto(gcs.get_download_url(url))
+        return page.text_content("pre")
+
+
+def read_documented_script():
+    [script] = re.findall(r"```sh\n([^`]*gcloud storage cp[^`]*)```", ADOPTING_PAGE.read_text())
+    return f"set -e\n{script}"
+
+
+@pytest.fixture
+def build_variables(s3, gcs, gcloud, left, right, tmp_path):
+    """The variables of PUDL's build script, with the default baseline on the loopback S3 server."""
     (left / "datapackage.json").rename(left / "pudl_parquet_datapackage.json")
     s3.bucket(defaults.PUBLIC_BUCKET)
     s3.upload(left, defaults.NIGHTLY_ROOT)
-    destination = f"{gcs.bucket('builds')}/build/pudl-diff"
-    directory = tmp_path / "diff"
-    variables = {
+    return {
         "PUDL_OUTPUT": right.parent,
-        "DIR": directory,
+        "PUDL_GCS_OUTPUT": f"{gcs.bucket('builds')}/build",
+        "DIR": tmp_path / "diff",
         "GIT_TAG": "nightly-2026-06-01",
         "BUILD_ID": "nightly-2026-06-01-0600-abcdef123-main",
     }
-    result = run_shell(
-        'pudl_diff --right "$PUDL_OUTPUT/parquet" --output-path "$DIR" --download '
-        "--max-compare-rows 0",
-        **variables,
-    )
-    assert (result.returncode, result.stderr) == (1, "")
-    summary = (directory / SUMMARY).read_text("utf-8-sig")
+
+
+def test_documented_commands_upload_whole_report(gcs, build_variables):
+    directory = build_variables["DIR"]
+    destination = f"{build_variables['PUDL_GCS_OUTPUT']}/pudl-diff"
+    result = run_shell(read_documented_script(), **build_variables)
+    assert result.returncode == 0, result.stderr
+    assert gcs.contents(destination) == {
+        str(path.relative_to(directory)): path.read_bytes()
+        for path in directory.rglob("*")
+        if path.is_file()
+    }
+    summary = gcs.get(f"{destination}/{SUMMARY}").decode("utf-8-sig")
     assert HEADING in summary
     assert f"Left:  {defaults.NIGHTLY_ROOT}\n" in summary
-
-    gcs.upload(copy_top_level_files(directory, tmp_path / "flat"), destination)
-    assert gcs.get(f"{destination}/{SUMMARY}").decode("utf-8-sig") == summary
-
-    result = run_shell(
-        f'pudl_diff --from-report "$DIR/pudl_diff_report.json" > "$DIR/{SUMMARY}"', **variables
-    )
-    assert (result.returncode, result.stderr) == (1, "")
-    assert (directory / SUMMARY).read_text("utf-8-sig") == summary
-
     result = run_command("--from-report", f"{destination}/pudl_diff_report.json")
-    assert result.exit_code == 1
-    assert HEADING in result.stdout
-    assert "pudl_diff_details/" in result.stdout
-    assert run_command("-r", right, "-o", directory).exit_code == 1
+    assert (result.exit_code, result.stdout) == (1, summary)
+
+    assert gcs.content_type(f"{destination}/{SUMMARY}") == "text/plain"
+    assert read_displayed_text(gcs, f"{destination}/{SUMMARY}") == summary
+
+
+def test_documented_upload_fails_without_recursive_option(build_variables):
+    result = run_shell(read_documented_script().replace("cp -r", "cp"), **build_variables)
+    assert result.returncode == 1
+    assert "pudl_diff_details" in result.stderr
+
+
+def test_redirected_summary_is_displayed_with_explicit_charset(gcs, gcloud, left, right, report):
+    summary = (report / SUMMARY).read_text("utf-8-sig")
+    url = f"{gcs.bucket()}/{SUMMARY}"
+    result = run_shell(
+        f'pudl_diff --from-report "$DIR/pudl_diff_report.json" > "$DIR/{SUMMARY}"; '
+        f'gcloud storage cp --content-type "text/plain; charset=utf-8" "$DIR/{SUMMARY}" "$URL"',
+        DIR=report,
+        URL=url,
+    )
+    assert result.returncode == 0, result.stderr
+    assert gcs.get(url).decode() == summary
+    assert read_displayed_text(gcs, url) == summary
+    assert run_command("-l", left, "-r", right, "-o", report).exit_code == 1
 
 
 def test_summary_is_written_by_command_api_and_copy(left, right, report, tmp_path):
@@ -128,7 +160,7 @@ def test_comparison_output_can_be_redirected_to_summary(left, right, tmp_path):
 
 @pytest.mark.parametrize("output_format", ["text", "markdown", "json"])
 def test_report_without_subdirectory_says_what_is_missing(report, tmp_path, output_format):
-    copy = copy_top_level_files(report, tmp_path / "flat")
+    copy = copy_without_details(report, tmp_path / "flat")
     result = run_command("--from-report", copy, "--format", output_format)
     assert result.exit_code == 1
     assert "plants" in result.stdout
@@ -137,7 +169,7 @@ def test_report_without_subdirectory_says_what_is_missing(report, tmp_path, outp
 
 
 def test_report_without_subdirectory_renders_html_and_is_copied(report, tmp_path):
-    copy = copy_top_level_files(report, tmp_path / "flat")
+    copy = copy_without_details(report, tmp_path / "flat")
     second_copy = tmp_path / "second"
     assert run_command("--from-report", copy, "-o", second_copy, "--html").exit_code == 1
     assert run_command("--from-report", copy, "--html").exit_code == 1
@@ -148,14 +180,14 @@ def test_report_without_subdirectory_renders_html_and_is_copied(report, tmp_path
 
 def test_html_page_of_report_without_manifest_is_kept(report, tmp_path):
     run_command("--from-report", report, "--html")
-    copy = copy_top_level_files(report, tmp_path / "flat")
+    copy = copy_without_details(report, tmp_path / "flat")
     result = run_command("--from-report", copy, "--html")
     assert result.exit_code == 1
     assert "pudl_diff_report.html was not replaced" in result.stderr
 
 
 def test_open_report_without_subdirectory_reads_rows(report, tmp_path):
-    copy = copy_top_level_files(report, tmp_path / "flat")
+    copy = copy_without_details(report, tmp_path / "flat")
     diff = pudl_diff.open_report(copy)
     assert diff.missing_files == [
         "pudl_diff_details/plants.profile.json",

@@ -15,7 +15,7 @@ import warnings
 from email.message import Message
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from support.loopback import LoopbackServer, Reply
 
@@ -160,6 +160,11 @@ class FakeS3Server(FakeStoreServer):
 
 class FakeGcsServer(FakeStoreServer):
     scheme = "gs"
+
+    def get_download_url(self, url):
+        """Return the HTTP URL that serves an object with its stored content type."""
+        bucket, key = self._split_url(url)
+        return f"{self.endpoint}/download/storage/v1/b/{bucket}/o/{quote(key, safe='')}?alt=media"
 
     def _load_backend(self):
         with warnings.catch_warnings(action="ignore"):  # it imports pkg_resources
