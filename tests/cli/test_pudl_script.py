@@ -104,10 +104,13 @@ def test_documented_commands_upload_whole_report(gcs, build_variables):
     assert read_displayed_text(gcs, f"{destination}/{SUMMARY}") == summary
 
 
-def test_documented_upload_fails_without_recursive_option(build_variables):
+def test_documented_upload_fails_without_recursive_option(gcs, build_variables):
     result = run_shell(read_documented_script().replace("cp -r", "cp"), **build_variables)
     assert result.returncode == 1
     assert "pudl_diff_details" in result.stderr
+    uploaded_names = gcs.names(f"{build_variables['PUDL_GCS_OUTPUT']}/pudl-diff")
+    assert SUMMARY in uploaded_names
+    assert [name for name in uploaded_names if "/" in name] == []
 
 
 def test_redirected_summary_is_displayed_with_explicit_charset(gcs, gcloud, left, right, report):

@@ -177,6 +177,12 @@ class FakeGcsServer(FakeStoreServer):
         self._storage._write_config_to_file = lambda: None
 
     def _build_reply(self, request):
+        if request.headers.get("content-type", "").startswith("multipart/related"):
+            return self._store_multipart_upload(request)
+        # gcloud reads this before it uploads several files, and the emulator lacks it.
+        if match := re.match(r"/storage/v1/b/([^/]+)/storageLayout", request.target):
+            layout = {"bucket": match[1], "locationType": "region"}
+            return Reply(200, {"content-type": "application/json"}, json.dumps(layout).encode())
         reply = self._call_emulator(request)
         match = re.match(r"/download/storage/v1/b/([^/]+)/o/([^?]+)", request.target)
         if not match or reply.status >= 300:
@@ -191,6 +197,18 @@ class FakeGcsServer(FakeStoreServer):
             if "gzip" not in request.headers.get("accept-encoding", ""):
                 return Reply(200, {}, gzip.decompress(self._storage.get_file(bucket, key)))
             reply.headers["content-encoding"] = "gzip"
+        return reply
+
+    def _store_multipart_upload(self, request):
+        """Unlike GCS, the emulator rejects gcloud's single-quoted boundary, and drops a charset."""
+        request.headers["content-type"] = request.headers["content-type"].replace("'", '"')
+        reply = self._call_emulator(request)
+        if reply.status == 200:
+            resource = json.loads(reply.body)
+            # The first part is the metadata, and the second is the content.
+            content_type = re.findall(rb"(?im)^content-type: ([^\r\n]*)", request.body)[1]
+            stored_resource = self._storage.get_file_obj(resource["bucket"], resource["name"])
+            stored_resource["contentType"] = content_type.decode()
         return reply
 
     def _call_emulator(self, request):
