@@ -11,7 +11,7 @@ from pudl_diff.history_report import TableHistory
 
 type Verdict = Literal["parity", "parity_with_notes", "fail", "error"]
 type TableStatus = Literal["identical", "expected", "changed", "unverified", "error"]
-type KeySource = Literal["user", "right_descriptor", "left_descriptor"]
+type KeySource = Literal["user", "right_descriptor", "left_descriptor", "default"]
 type DescriptorAspect = Literal["key", "required", "allowed_values", "unit", "foreign_keys"]
 type WarningKind = Literal[
     "no_descriptor",
@@ -307,7 +307,7 @@ class RuleMatch(ReportModel):
     count: int
     """How many rows, columns or tables it matched."""
     over_limit: bool = False
-    """True when that is more than its `max_rows`, so that it covers none of them."""
+    """True when `max_rows`, `max_percent` or `min_table_rows` is violated: it then covers none."""
 
 
 class TableWarning(ReportModel):
@@ -363,6 +363,8 @@ class TableDiffReport(SizeComparison):
     """How the descriptors' entries differ. A changed key or unit rules out plain `parity`."""
     expected: list[RuleMatch] = []
     """The `expected` entries that matched a difference here."""
+    expected_by_default: dict[ChangeKind, int] = {}
+    """Rows or columns in which PUDL's own version changed, which needs no rule, by kind."""
     unexpected: dict[ChangeKind, int] = {}
     """Rows or columns that no rule covers, by kind of change."""
     warning_details: list[TableWarning] = []
@@ -421,7 +423,7 @@ class TableDiffReport(SizeComparison):
             return "identical"
         if self.is_condition_unmatched and not self.unexpected:
             return "unverified"
-        if self.unexpected or not self.expected:
+        if self.unexpected or not (self.expected or self.expected_by_default):
             return "changed"
         return "unverified" if self.key and self.key.unpaired_columns else "expected"
 

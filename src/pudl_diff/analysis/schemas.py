@@ -56,8 +56,10 @@ def choose_key(
     rule: TableRule,
     left: DeclaredSchema | None,
     right: DeclaredSchema | None,
+    default_key: Sequence[str] = (),
 ) -> KeyChoice:
-    """Return the first key whose columns both tables have: the user's, the right's, the left's.
+    """Return the first key whose columns both tables have: the user's, the right's, the left's,
+    `default_key`.
 
     Raises:
         SettingsError: A column of the user's key is missing or ignored.
@@ -94,6 +96,16 @@ def choose_key(
                 message = f"Without its ignored columns the key is {', '.join(key_columns)}"
                 warnings.append(TableWarning(kind="reduced_key", message=message))
             return KeyChoice(KeyInfo(columns=key_columns, source=source), warnings)
+    if (
+        default_key
+        and not unpaired_columns
+        and all(
+            name not in rule.ignore and not _describe_missing_column(name, columns, ())
+            for name in default_key
+        )
+    ):
+        warnings = [warning for warning in warnings if warning.kind != "no_descriptor"]
+        return KeyChoice(KeyInfo(columns=list(default_key), source="default"), warnings)
     if unpaired_columns:
         message = "Without the key, rows that agree on the other columns prove nothing"
         warnings.append(TableWarning(kind="unusable_key", message=message))

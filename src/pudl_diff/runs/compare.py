@@ -221,6 +221,7 @@ def _compare_tables(
             )
         ),
         expected=rule_evaluator.get_rule_matches(),
+        expected_by_default=rule_evaluator.count_default_matches(),
         unexpected=rule_evaluator.count_unexpected_changes(),
         warning_details=warnings,
         profile_path=profile_path,

@@ -307,6 +307,11 @@ def validate_settings(options: DiffOptions, output: Root, *input_roots: Root) ->
 
         for condition in conditions:
             RowPredicate(condition)
+    for rule in options.rules.expected:
+        if rule.values is not None:
+            from pudl_diff.analysis.conditions import CellPredicate
+
+            CellPredicate(rule.values)
 
 
 def require_distinct_output(output: Root, *input_roots: Root) -> None:

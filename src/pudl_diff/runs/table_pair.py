@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pudl_diff.analysis.roles import find_identifiers
 from pudl_diff.analysis.schemas import choose_key, compare_schemas
 from pudl_diff.concurrency import run_ordered
+from pudl_diff.config.defaults import STAMPED_TABLE, STAMPED_TABLE_KEY
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.descriptor import DeclaredSchema
 from pudl_diff.engine import SIDES, ComparisonSpec, Side, Tolerance
@@ -73,7 +74,10 @@ class TablePair:
             self._select_rows(self.rule.where, stack)
         if not self.is_too_long:
             self._infer_renames()
-        self.key, key_warnings = choose_key(self._get_columns(), self.rule, *self._declared)
+        default_key = STAMPED_TABLE_KEY if task.name == STAMPED_TABLE else ()
+        self.key, key_warnings = choose_key(
+            self._get_columns(), self.rule, *self._declared, default_key
+        )
         self.warnings += key_warnings
         # Only the stored tables show whether an index is 0, 1, 2 and so on; selected rows do not.
         if exclude_row_numbers(left, right, self.key.columns)[0] is not left:
