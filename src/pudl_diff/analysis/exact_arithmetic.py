@@ -8,6 +8,7 @@ from itertools import islice, permutations
 from typing import NamedTuple
 
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 from pudl_diff.parquet.rows import create_aliases
 
@@ -108,7 +109,7 @@ def _iter_operations(expression: pl.Expr) -> Iterator[_Operation]:
         yield from islice(matches, 1)
 
 
-def _widen_numbers(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _widen_numbers(values: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
     if dtype.is_integer():
         return values.cast(pl.Int128)
     if dtype.is_float() and dtype != pl.Float64:

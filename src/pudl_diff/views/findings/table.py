@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pudl_diff.analysis.profile import RowChange, TableProfile
-from pudl_diff.analysis.rule_evaluation import describe_violated_limit
+from pudl_diff.analysis.rule_evaluation import DEFAULT_REASON, describe_violated_limit
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ROW_CHANGES
 from pudl_diff.formatting import format_count, format_list, format_percentage
@@ -150,7 +150,10 @@ def _describe_rule_matches(table: TableDiffReport, options: DiffOptions) -> Iter
             yield Finding("limit_exceeded", f"{limit}: {text}")
         else:
             yield Finding("expected_change", f"Expected: {text}")
-    if table.expected and table.unexpected:
+    for change, count in table.expected_by_default.items():
+        text = f"{_format_change_count(count, change)} ({DEFAULT_REASON})"
+        yield Finding("expected_change", f"Expected: {text}")
+    if (table.expected or table.expected_by_default) and table.unexpected:
         clauses = (_format_change_count(count, kind) for kind, count in table.unexpected.items())
         yield Finding("unexpected_change", f"Not expected: {', '.join(clauses)}")
 
