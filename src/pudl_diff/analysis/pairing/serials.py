@@ -56,7 +56,7 @@ def classify_serial_columns(
     is_renumbered, is_unconfirmed = np.zeros((2, len(names)), np.bool_)
     is_serial, is_redundant = _find_numberings(names, left, right, max_row_count)
     is_label = is_serial | np.array([is_identifier(name) for name in names])
-    for index in np.flatnonzero(is_label):
+    for index in np.flatnonzero(is_label).tolist():
         is_label[index] = all(_is_distinct(rows.column_hashes[index]) for rows in (left, right))
     is_candidate = is_serial | (is_redundant.sum(axis=1) > 1) | (is_label & (is_label.sum() > 1))
     if not is_candidate.any():
