@@ -55,7 +55,9 @@ def assemble_report(
             if task.name in changes.table_errors:
                 tables[task.name] = build_failed_table_report(task, changes.table_errors[task.name])
         if _is_deployable(plan) and not changes.right.error:
-            fingerprint = compute_fingerprint(changes.right).model_dump_json(exclude_none=True)
+            fingerprint = compute_fingerprint(changes.right).model_dump_json(
+                exclude_none=True, ensure_ascii=True
+            )
     error = error or describe_unknown_columns(plan.options, tables.values())
     plan.directory.delete_files_except(
         {HISTORY_PATH, *(name for table in tables.values() for name in list_table_files(table))}
