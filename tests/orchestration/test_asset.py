@@ -417,7 +417,8 @@ class TestStaleReports:
             "kept",
             "nightly-2026-09-15-vs-nightly-2026-09-17",
         }
-        assert not (build_environment.report_root / VS_NIGHTLY).exists()
+        (archive_path,) = read_files(build_environment.report_root / VS_NIGHTLY)
+        assert archive_path.startswith("pudl_diff_details/history_archive/")
         assert list(notes.parent.iterdir()) == [notes]
         assert f"Removed {VS_STABLE}" in run.log
 

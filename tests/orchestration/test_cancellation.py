@@ -108,5 +108,5 @@ def test_table_that_kills_assembly_gets_error_result(
     run = launcher.execute("from_failure")
 
     assert (run.succeeded, run.check_results) == (True, (False, False))
-    assert "lack of memory" in run.checks[COMPLETED].description
+    assert "the assembly op failed or was killed" in run.checks[COMPLETED].description
     assert read_changed_row_counts(build_environment) == expected_counts
