@@ -33,4 +33,4 @@ def test_note_states_years(tmp_path):
     dates = [date(2019, 1, 1), date(2020, 1, 1)]
     left, right = (dict.fromkeys("ab", build_table([0, x], report_date=dates)) for x in (1, 2))
     explanation = Explanation(compare_frames(tmp_path, left, right))
-    assert explanation.notes == ["Rows differ in 2020 (2 tables: a, b)"]
+    assert explanation.notes == ["Rows differ in 2020 (2 tables)"]

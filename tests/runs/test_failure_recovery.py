@@ -101,7 +101,9 @@ def test_interrupted_run_leaves_incomplete_report_that_next_run_deletes(tmp_path
     assert run_command("-l", "old", "-r", "old", "-o", "out").exit_code == 0
     report_files = {"pudl_diff_report.json", "pudl_diff_report.md", "pudl_diff_details/files.json"}
     report_files |= {"pudl_diff_summary.txt", "pudl_diff_details/history.jsonl.zst"}
-    assert list_files(tmp_path / "out") == user_files | report_files
+    archived_files = {name for name in list_files(tmp_path / "out") if "history_archive/" in name}
+    assert len(archived_files) == 1  # the series of the first run
+    assert list_files(tmp_path / "out") == user_files | report_files | archived_files
 
 
 def test_command_rejects_locked_output_directory():

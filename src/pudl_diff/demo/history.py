@@ -36,8 +36,14 @@ def generate_history(
     for age, (build, predecessor) in enumerate(pairwise(reversed(builds))):
         assert build.created is not None
         changes = dict([_SINGLE_CHANGES[age]] if age in _SINGLE_CHANGES else [])
+        patterns = {}
         if age != 5:
             changes[_RECURRING_TABLE] = (520 + age * 37 % 120, 0, 90 + age * 23 % 50, {}, ())
+            added_count, _, removed_count, *_ = changes[_RECURRING_TABLE]
+            patterns[_RECURRING_TABLE] = {
+                "fuel_cost_per_mmbtu": {"were_null": removed_count},
+                "report_date": {"new_years": added_count - removed_count},
+            }
         entries.append(
             BuildEntry(
                 build=build,
@@ -50,6 +56,7 @@ def generate_history(
                     for name, table in baseline_tables.items()
                 ],
                 changes=changes,
+                patterns=patterns,
             )
         )
         for name, (added_count, _, removed_count, *_) in changes.items():

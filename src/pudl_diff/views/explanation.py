@@ -128,15 +128,13 @@ class Explanation:
                     [*map(_format_note, findings), *self._details.get(name, [])]
                 ):
                     tables_by_text[text].append(name)
-        profiles = {n: p for n, p in self._profiles.items() if n in self.explained_tables}
-        return [
-            SharedNote(*item) for item in (tables_by_text | describe_partitions(profiles)).items()
-        ]
+        return [SharedNote(*item) for item in tables_by_text.items()]
 
     @cached_property
     def notes(self) -> list[str]:
-        """The sentences of `shared_notes`, and one on the possible keys of `explained_tables`."""
-        sentences = [note.sentence for note in self.shared_notes]
+        """The sentences of `shared_notes`, and the partitions and keys of `explained_tables`."""
+        profiles = {n: p for n, p in self._profiles.items() if n in self.explained_tables}
+        sentences = [*(note.sentence for note in self.shared_notes), *describe_partitions(profiles)]
         keys = [
             (len(finding.columns), f"({', '.join(map(format_label, finding.columns))}) for {name}")
             for name in self.explained_tables

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from pudl_diff.analysis.profile import ColumnProfile, Example, TableProfile, ValuePair
-from pudl_diff.formatting import format_list
+from pudl_diff.formatting import format_count, format_list
 from pudl_diff.views.change_groups import GroupSummary
 from pudl_diff.views.findings import Finding
 from pudl_diff.views.findings.columns import format_transition, format_value, list_change_clauses
@@ -30,8 +30,8 @@ def list_omitted_details(
     return list(dict.fromkeys(details))
 
 
-def describe_partitions(profiles: Mapping[str, TableProfile]) -> dict[str, list[str]]:
-    """Return a sentence on the differing rows of each partition column, with its tables."""
+def describe_partitions(profiles: Mapping[str, TableProfile]) -> list[str]:
+    """Return a sentence on the differing rows of each partition column."""
     values: dict[str, set[str]] = defaultdict(set)
     tables = defaultdict(list)
     for name, profile in sorted(profiles.items()):
@@ -41,7 +41,11 @@ def describe_partitions(profiles: Mapping[str, TableProfile]) -> dict[str, list[
             prefix = "" if profile.partition_is_year else f"{format_label(profile.partition_by)} "
             values[prefix].update(format_value(partition.value) for partition in partitions)
             tables[prefix].append(name)
-    return {f"Rows differ in {p}{format_list(sorted(values[p]))}": tables[p] for p in tables}
+    return [
+        f"Rows differ in {prefix}{format_list(sorted(values[prefix]))} "
+        f"({format_count(len(names), 'table')})"
+        for prefix, names in tables.items()
+    ]
 
 
 def _iter_column_details(column: ColumnProfile, groups: Sequence[GroupSummary]) -> Iterator[str]:
