@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.datasets.root import Root
-from pudl_diff.formatting import format_bytes
+from pudl_diff.utilities.formatting import format_bytes
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.hourly_tables import build_table_change, write_hourly_table

@@ -16,10 +16,10 @@ from importlib import import_module
 from pathlib import Path
 
 from pudl_diff.cli.process import configure_process
-from pudl_diff.concurrency import LOCAL_LIMITS, map_concurrently, run_all
 from pudl_diff.engine import SIDES, ComparisonSpec, are_files_equal
 from pudl_diff.engine.equal_bytes import are_ranges_equal
-from pudl_diff.memory import MemoryBudget
+from pudl_diff.utilities.concurrency import LOCAL_LIMITS, map_concurrently, run_all
+from pudl_diff.utilities.memory import MemoryBudget
 
 _LIBRARIES = "pyarrow.parquet", "pydantic.main", "pydantic.fields", "rich.console", "psutil"
 _RANGE_BYTES = 1 << 25

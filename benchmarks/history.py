@@ -17,12 +17,12 @@ from pathlib import Path
 
 import polars as pl
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
-from pudl_diff.history.file import serialize_history
-from pudl_diff.history.series import MAX_BUILD_COUNT, BuildEntry, BuildIdentity
-from pudl_diff.reports.layout import HISTORY_PATH, REPORT_HTML
-from pudl_diff.runs.local import run_comparison
+from pudl_diff.insights.history.file import serialize_history
+from pudl_diff.insights.history.series import MAX_BUILD_COUNT, BuildEntry, BuildIdentity
+from pudl_diff.report_directory.layout import HISTORY_PATH, REPORT_HTML
 from pudl_diff.views.renderers import get_renderers
 
 TABLES = [f"core_bench__yearly_generation_fuel_table_{index}" for index in range(380)]

@@ -20,15 +20,15 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import sync_playwright
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.layout import REPORT_HTML, REPORT_JSON
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.writer import ReportDirectory
-from pudl_diff.runs.local import run_comparison
+from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_JSON
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.views.html import render_html_files
-from pudl_diff.views.row_grids import MAX_ROWS
+from pudl_diff.views.html.row_grids import MAX_ROWS
 
 TABLE_COUNT = 378
 # The largest fills the sample of added rows, so more rows wouldn't increase the report's size.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 
 _PEERS = Path(__file__).with_name("peers.py")
 _FLOOR = Path(__file__).with_name("floor.py")

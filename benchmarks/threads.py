@@ -35,8 +35,8 @@ def main(left, right):
 
     configure_process()
 
-    import pudl_diff.runs.differences
-    from pudl_diff.runs import local
+    import pudl_diff.comparison.differences
+    from pudl_diff.comparison import local
 
     compare_table = local.compare_table
     clocks = {"coordinator": time.thread_time, "cpu": time.process_time, "wall": time.perf_counter}

@@ -20,11 +20,12 @@ def _():
 
     import pudl_diff
     from pudl_diff.errors import PudlDiffError
-    from pudl_diff.views import notebook as views
-    from pudl_diff.views import notebook_form, notebook_history
+    from pudl_diff.insights.explanation import Explanation
+    from pudl_diff.insights.history.summary import HistoryView
     from pudl_diff.views.detail import TableDetail
-    from pudl_diff.views.explanation import Explanation
-    from pudl_diff.views.history_summary import HistoryView
+    from pudl_diff.views.notebook import form as notebook_form
+    from pudl_diff.views.notebook import outputs as notebook_history
+    from pudl_diff.views.notebook import outputs as views
 
     return (
         Explanation,

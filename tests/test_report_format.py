@@ -8,9 +8,9 @@ import pytest
 from support.tables import run_command, write_dataset
 
 from pudl_diff import compare_datasets, open_report
-from pudl_diff.dataset_report import PudlDiffReport
-from pudl_diff.formatting import format_bytes, format_percentage
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.report_schema import generate_schema_files, report_json_schema
+from pudl_diff.utilities.formatting import format_bytes, format_percentage
 
 DOCS = Path(__file__).parents[1] / "docs"
 RELEASED = Path(__file__).with_name("released_reports")

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pudl_diff.dataset_report import SCHEMA_VERSION, PudlDiffReport
+from pudl_diff.dataset_report.dataset import SCHEMA_VERSION, PudlDiffReport
 
 _INTRODUCTION = f"""\
 # Report fields

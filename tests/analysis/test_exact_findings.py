@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from pudl_diff import compare_tables
-from pudl_diff.analysis.profile import ColumnSet, Constant
 from pudl_diff.analysis.sampling import MAX_SAMPLE_ROWS
-from pudl_diff.table_report import RowChanges
-from pudl_diff.views.findings.columns import describe_column_changes
+from pudl_diff.dataset_report.profile import ColumnSet, Constant
+from pudl_diff.dataset_report.table import RowChanges
+from pudl_diff.insights.findings.columns import describe_column_changes
 
 INDEX = np.arange(100)
 FLOATS = np.random.default_rng(0).random(100) * 900 + 100

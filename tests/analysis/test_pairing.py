@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from pudl_diff import compare_tables
-from pudl_diff.analysis import profiler
+from pudl_diff.analysis import profile as profiler
 from pudl_diff.analysis.pairing import keys
 
 ID = pl.col("record_id")

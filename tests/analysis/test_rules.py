@@ -9,7 +9,7 @@ from support.tables import write_dataset
 
 from pudl_diff import SettingsError, compare_datasets
 from pudl_diff.config.rules import MAX_RULES_FILE_BYTES
-from pudl_diff.views.findings.table import describe_table_changes
+from pudl_diff.insights.findings.table import describe_table_changes
 
 LEFT = pl.DataFrame(
     {

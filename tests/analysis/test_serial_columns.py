@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from pudl_diff import compare_tables
-from pudl_diff.analysis import profiler
+from pudl_diff.analysis import profile as profiler
 
 INDEX = pl.int_range(pl.len())
 SERIALS = {

@@ -81,7 +81,7 @@ def test_open_report_reads_moved_report(tmp_path):
 
 
 def test_open_report_reads_from_bucket(tmp_path, s3):
-    url = f"{s3.bucket()}/one"
+    url = f"{s3.create_bucket()}/one"
     pudl_diff.compare_tables(LEFT, RIGHT, key="id", output=url)
     assert pudl_diff.open_report(url)["table"].added().rows() == [(4, 4.0)]
 

@@ -68,7 +68,7 @@ def test_setting_reaches_comparison(
     ],
 )
 def test_invalid_option_is_rejected_before_any_request(s3, tmp_path, arguments, message):
-    bucket = s3.bucket()
+    bucket = s3.create_bucket()
     result = run_command("-l", f"{bucket}/a", "-r", f"{bucket}/b", "-o", tmp_path, *arguments)
     assert result.exit_code == 2
     assert message in result.stderr

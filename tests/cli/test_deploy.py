@@ -70,7 +70,7 @@ def test_deploy_command_stages_branch_build_and_names_failed_bucket(tmp_path, s3
 def test_deploy_command_completes_interrupted_upload_on_rerun(
     s3, tmp_path, monkeypatch, signal_number
 ):
-    url = s3.bucket("pudl.catalyst.coop")
+    url = s3.create_bucket("pudl.catalyst.coop")
     upload_data(make_build(tmp_path / "old", "v2026.9.0", 10), f"{url}/v2026.9.0")
     upload_data(build := make_build(tmp_path / "new", "v2026.10.0", 12), f"{url}/v2026.10.0")
     (scratch := tmp_path / "scratch").mkdir()

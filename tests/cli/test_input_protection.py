@@ -8,12 +8,12 @@ from support.pudl_deploys import JSON, read_files
 from support.tables import run_command, write_dataset
 
 from pudl_diff import SettingsError, compare_datasets, open_report
+from pudl_diff.comparison.assemble import assemble_report
+from pudl_diff.comparison.plan import plan_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.writer import ReportDirectory
-from pudl_diff.runs.assemble import assemble_report
-from pudl_diff.runs.plan import plan_comparison
+from pudl_diff.report_directory.writer import ReportDirectory
 
 ARGUMENTS = ("-l", "left", "-r", "right", "-o", "out")
 

@@ -73,11 +73,11 @@ def read_documented_script():
 def build_variables(s3, gcs, gcloud, left, right, tmp_path):
     """The variables of PUDL's build script, with the default baseline on the loopback S3 server."""
     (left / "datapackage.json").rename(left / "pudl_parquet_datapackage.json")
-    s3.bucket(defaults.PUBLIC_BUCKET)
+    s3.create_bucket(defaults.PUBLIC_BUCKET)
     s3.upload(left, defaults.NIGHTLY_ROOT)
     return {
         "PUDL_OUTPUT": right.parent,
-        "PUDL_GCS_OUTPUT": f"{gcs.bucket('builds')}/build",
+        "PUDL_GCS_OUTPUT": f"{gcs.create_bucket('builds')}/build",
         "DIR": tmp_path / "diff",
         "GIT_TAG": "nightly-2026-06-01",
         "BUILD_ID": "nightly-2026-06-01-0600-abcdef123-main",
@@ -115,7 +115,7 @@ def test_documented_upload_fails_without_recursive_option(gcs, build_variables):
 
 def test_redirected_summary_is_displayed_with_explicit_charset(gcs, gcloud, left, right, report):
     summary = (report / SUMMARY).read_text("utf-8-sig")
-    url = f"{gcs.bucket()}/{SUMMARY}"
+    url = f"{gcs.create_bucket()}/{SUMMARY}"
     result = run_shell(
         f'pudl_diff --from-report "$DIR/pudl_diff_report.json" > "$DIR/{SUMMARY}"; '
         f'gcloud storage cp --content-type "text/plain; charset=utf-8" "$DIR/{SUMMARY}" "$URL"',
@@ -206,7 +206,7 @@ def test_open_report_without_subdirectory_reads_rows(report, tmp_path):
 
 
 def test_side_directories_keep_named_tables(store, left, right, tmp_path):
-    url = store.upload(left, f"{store.bucket()}/nightly")
+    url = store.upload(left, f"{store.create_bucket()}/nightly")
     result = run_command(
         *("plants", "-l", url, "-r", right, "-o", tmp_path / "report"),
         *("--left-dir", tmp_path / "a", "--right-dir", tmp_path / "b"),
@@ -222,7 +222,7 @@ def test_zip_archives_are_roots(s3, left, right, tmp_path):
         with zipfile.ZipFile(tmp_path / f"{directory.name}.zip", "w") as archive:
             for path in directory.iterdir():
                 archive.write(path, path.name)
-    url = f"{s3.bucket()}/pudl_parquet.zip"
+    url = f"{s3.create_bucket()}/pudl_parquet.zip"
     s3.put(url, tmp_path / "old.zip")
     result = run_command(url, tmp_path / "parquet.zip", "-o", tmp_path / "report")
     assert HEADING in result.stdout
@@ -230,7 +230,7 @@ def test_zip_archives_are_roots(s3, left, right, tmp_path):
 
 def test_billing_project_reaches_every_request(gcs, left, right, tmp_path, monkeypatch):
     monkeypatch.setenv("GCP_BILLING_PROJECT", "default-project")
-    url = gcs.upload(left, f"{gcs.bucket()}/nightly")
+    url = gcs.upload(left, f"{gcs.create_bucket()}/nightly")
     result = run_command("-l", url, "-r", right, "-o", tmp_path / "o", "--billing-project", "payer")
     assert result.exit_code == 1
     assert gcs.requests
@@ -242,7 +242,7 @@ def test_billing_project_reaches_every_request(gcs, left, right, tmp_path, monke
 def test_cache_is_written_unless_disabled(s3, left, right, tmp_path, monkeypatch, interface):
     cache = tmp_path / "cache"
     monkeypatch.setenv("PUDL_DIFF_CACHE", str(cache))
-    url = s3.upload(left, f"{s3.bucket()}/nightly")
+    url = s3.upload(left, f"{s3.create_bucket()}/nightly")
     for use_cache in (False, True):
         if interface == "api":
             verdict = pudl_diff.compare_datasets(url, right, cache=use_cache).verdict

@@ -15,7 +15,7 @@ import ctypes, signal, sys
 import polars  # its SIGINT handler restarts system calls
 from pudl_diff.cli.{module} import main
 from pudl_diff.storage.scratch import create_scratch_directory
-from pudl_diff.runs import local
+from pudl_diff.comparison import local
 
 def compare_table(task, **_):
     sys.setswitchinterval(600)  # no thread switch between the two native calls

@@ -41,7 +41,7 @@ def discover(request, tmp_path):
         location = write_files(tmp_path / "data", *arguments, **descriptor)
         if request.param != "disk":
             store = request.getfixturevalue(request.param)
-            location = store.upload(location, f"{store.bucket()}/data")
+            location = store.upload(location, f"{store.create_bucket()}/data")
         return open_dataset(Root.at(location))
 
     return write_and_open
@@ -150,7 +150,7 @@ def test_delta_root_has_error(discover, resources):
 
 def test_listing_with_subdirectories_takes_one_request(store, tmp_path):
     write_files(tmp_path, ["t.parquet", "a/0.parquet", "b/c/0.json", *REPORT_PATHS])
-    dataset = open_dataset(Root.at(store.upload(tmp_path, store.bucket())))
+    dataset = open_dataset(Root.at(store.upload(tmp_path, store.create_bucket())))
     assert (list(dataset.tables), len(store.requests)) == (["a", "t"], 1)
 
 
@@ -206,7 +206,7 @@ def test_dangling_link_is_named(tmp_path, link):
 
 
 def test_open_descriptor_ignores_web_index_page(web):
-    url = f"{web.bucket()}/data"
+    url = f"{web.create_bucket()}/data"
     web.put(url, b"<html>")
     web.put(f"{url}/datapackage.json", b'{"resources": [{"name": "t"}]}')
     assert open_descriptor(Root.at(url)).resources[0].name == "t"

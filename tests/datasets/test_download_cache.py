@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pudl_diff.concurrency import MAX_CONCURRENT_RANGES
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError
 from pudl_diff.storage import object_store
 from pudl_diff.storage.s3 import S3Store
+from pudl_diff.utilities.concurrency import MAX_CONCURRENT_RANGES
 
 MIB = 1 << 20
 DOWNLOAD_PATTERN = r"^GET /(?!storage/)"  # GCS sends metadata as a body too
@@ -38,7 +38,7 @@ def open_table(location):
 
 
 def upload_table(store, data, bucket="bucket", **options):
-    url = store.bucket(bucket)
+    url = store.create_bucket(bucket)
     store.put(f"{url}/t.parquet", data, **options)
     table = open_table(url)
     store.reset_requests()
@@ -192,7 +192,7 @@ def test_fetch_table_pair_downloads_only_changed_part(store, tmp_path, cache):
     directory.mkdir()
     for index, data in enumerate(parts):
         (directory / f"{index}.parquet").write_bytes(data)
-    url = store.upload(tmp_path, store.bucket())
+    url = store.upload(tmp_path, store.create_bucket())
     (directory / "4.parquet").write_bytes(build_parquet(60_000))
     left, right = cache.fetch_table_pair(open_table(url), open_table(tmp_path))
     assert [path.read_bytes() for path in left] == parts

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pudl_diff.dataset_report import DatasetInfo
+from pudl_diff.dataset_report.dataset import DatasetInfo
 from pudl_diff.datasets.identity import Strictness, is_same_build
 
 BUILD = DatasetInfo(root="/build", id="1", git_sha="abc", created="2026-09-16")

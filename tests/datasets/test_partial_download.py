@@ -34,7 +34,7 @@ def list_ranges(store):
 
 def fetch_baseline(store, old_content, directory, *, use_cache=False, **options):
     """Fetch `old_content`, check the copy, and return the fraction of its bytes that were sent."""
-    url = store.bucket() if not store.requests else f"{store.scheme}://bucket"
+    url = store.create_bucket() if not store.requests else f"{store.scheme}://bucket"
     if not store.names(url):
         store.put(f"{url}/t.parquet", old_content, **options)
     store.reset_requests()
@@ -163,7 +163,7 @@ def test_fetch_table_pair_reuses_nothing_with_crc32c_only(gcs, tmp_path, columns
 
 
 def test_fetch_table_pair_rejects_corrupt_range(s3, tmp_path, columns):
-    s3.put(f"{s3.bucket()}/t.parquet", encode_table(columns))
+    s3.put(f"{s3.create_bucket()}/t.parquet", encode_table(columns))
     (tmp_path / "t.parquet").write_bytes(encode_table(columns | {"c5": columns["c5"] * 2}))
 
     def send_zeros(request):
@@ -196,7 +196,7 @@ def test_plan_chunk_reuse_keeps_guesses_in_bounds_for_corrupt_footers(tmp_path, 
 
 
 def test_is_verified_copy_reads_only_footer(store, tmp_path, columns):
-    store.put(f"{store.bucket()}/t.parquet", content := encode_table(columns))
+    store.put(f"{store.create_bucket()}/t.parquet", content := encode_table(columns))
     remote = open_table(f"{store.scheme}://bucket")
     columns["c5"][7] = 0.5
     for local_content in (content, encode_table(columns)):

@@ -60,7 +60,7 @@ def test_https_root_requires_trusted_certificate(baseline, build, tmp_path):
     tls.load_cert_chain(certificate, key)
     web = FakeHttpServer(tls).start()
     try:
-        url = web.upload(baseline, web.bucket()).replace("127.0.0.1", "localhost")
+        url = web.upload(baseline, web.create_bucket()).replace("127.0.0.1", "localhost")
         untrusted = run_script(COMPARE_SCRIPT, url, build)
         trusted = run_script(COMPARE_SCRIPT, url, build, SSL_CERT_FILE=certificate)
     finally:
@@ -72,7 +72,7 @@ def test_https_root_requires_trusted_certificate(baseline, build, tmp_path):
 
 
 def test_bucket_and_directory_give_equal_results(store, baseline, build):
-    url = store.upload(baseline, f"{store.bucket()}/a b+c")
+    url = store.upload(baseline, f"{store.create_bucket()}/a b+c")
     remote, local = (
         add_report_to_build(build, url, "a").report,
         add_report_to_build(build, baseline, "b").report,
@@ -92,7 +92,7 @@ def test_unreadable_table_does_not_fail_other_tables(
 ):
     disable_retry_backoff(monkeypatch)
     store.inject_fault(fault, rf"^GET .*/{table}\.parquet")
-    report = add_report_to_build(build, store.upload(baseline, store.bucket()), "a").report
+    report = add_report_to_build(build, store.upload(baseline, store.create_bucket()), "a").report
     assert report.summary.failed_tables == [table]
     assert f"bucket/{table}.parquet" in report.tables[table].error
     assert report.verdict == "error"
@@ -101,7 +101,7 @@ def test_unreadable_table_does_not_fail_other_tables(
 @pytest.mark.parametrize("is_refilled", [False, True])
 def test_baseline_replaced_during_run_gives_error_verdict(store, baseline, build, is_refilled):
     """If the baseline is refilled with the new build, unpinned reads would find no difference."""
-    url = store.upload(baseline, f"{store.bucket()}/nightly")
+    url = store.upload(baseline, f"{store.create_bucket()}/nightly")
 
     def replace_baseline(_):
         store.delete(url)

@@ -136,7 +136,7 @@ def test_multipart_upload_round_trips(store, tmp_path, monkeypatch):
     monkeypatch.setattr(object_store, "_UPLOAD_PART_BYTES", 5 << 20)
     data = os.urandom(11 << 20)
     (tmp_path / "big").write_bytes(data)
-    root = Root.at(store.bucket())
+    root = Root.at(store.create_bucket())
     root.write("big.zip", tmp_path / "big")
     assert len(store.find_requests("partNumber|upload_id")) == 3
     assert store.content_type(f"{root}/big.zip") == "application/zip"
@@ -145,7 +145,7 @@ def test_multipart_upload_round_trips(store, tmp_path, monkeypatch):
 
 
 def test_list_directory_follows_pagination(store):
-    url = store.bucket()
+    url = store.create_bucket()
     names = [f"t{index:04}.parquet" for index in range(1005)]
     for name in [*names, "z/below"]:
         store.put(f"{url}/nightly/{name}", b"x")
@@ -160,7 +160,7 @@ def test_list_directory_follows_pagination(store):
 
 
 def test_walk_skips_directory_markers(s3):
-    url = s3.bucket()
+    url = s3.create_bucket()
     for name in ("nightly/", "nightly/sub/", "nightly/t.parquet"):
         s3.put(f"{url}/{name}", b"")
     assert list(Root.at(f"{url}/nightly").walk()) == ["t.parquet"]
@@ -175,7 +175,7 @@ def test_missing_bucket_raises_error(store):
 
 
 def test_public_bucket_is_read_anonymously_and_path_style(s3):
-    s3.put(f"{s3.bucket(defaults.PUBLIC_BUCKET)}/nightly/file", b"content")
+    s3.put(f"{s3.create_bucket(defaults.PUBLIC_BUCKET)}/nightly/file", b"content")
     assert os.environ["AWS_ACCESS_KEY_ID"]
     root = Root.at(defaults.NIGHTLY_ROOT)
     assert root.list_directory().files["file"] == root.stat("file")
@@ -192,7 +192,7 @@ def test_public_bucket_is_read_anonymously_and_path_style(s3):
     [("private", False, "us-east-1"), (defaults.PUBLIC_BUCKET, True, "us-west-2")],
 )
 def test_write_uses_ambient_credentials(s3, bucket, authenticated, region):
-    Root.at(s3.bucket(bucket), authenticated=authenticated).write("file", b"x")
+    Root.at(s3.create_bucket(bucket), authenticated=authenticated).write("file", b"x")
     signature = s3.requests[-1].headers["authorization"]
     assert os.environ["AWS_ACCESS_KEY_ID"] in signature
     assert f"/{region}/" in signature
@@ -202,7 +202,7 @@ def test_requester_pays_bucket_requires_billing_project(gcs, monkeypatch, tmp_pa
     message = "Bucket is a requester pays bucket but no user project provided."
     body = f'{{"error": {{"code": 400, "message": "{message}"}}}}'.encode()
     gcs.inject_fault(lambda request: "userProject=payer" in request.target or Reply(400, {}, body))
-    url = gcs.bucket()
+    url = gcs.create_bucket()
     with pytest.raises(DatasetError, match="requester-pays: set GCP_BILLING_PROJECT"):
         Root.at(url).list_directory()
 
@@ -219,9 +219,9 @@ def test_requester_pays_bucket_requires_billing_project(gcs, monkeypatch, tmp_pa
 @pytest.mark.parametrize("serves_ranges", [True, False])
 def test_http_root_is_readable_only(web, tmp_path, serves_ranges):
     web.serves_ranges = serves_ranges
-    root = Root.at(web.bucket("my data"))
+    root = Root.at(web.create_bucket("my data"))
     for name in SPECIAL_NAMES:
-        web.put(f"{web.bucket('my data')}/{name}", name.encode())
+        web.put(f"{web.create_bucket('my data')}/{name}", name.encode())
         assert root.stat(name).size == len(name.encode())
         root.download(name, tmp_path / "copy")
         assert root.read(name) == (tmp_path / "copy").read_bytes() == name.encode()
@@ -234,8 +234,8 @@ def test_http_root_is_readable_only(web, tmp_path, serves_ranges):
 
 @pytest.mark.parametrize("fault", [403, 404, 500, "truncate_body"])
 def test_http_credentials_are_sent_but_not_displayed(web, tmp_path, fault):
-    web.put(f"{web.bucket()}/file", b"content")
-    root = Root.at(web.bucket().replace("://", "://me:hunter2@") + "?sig=a%2Bhunter3")
+    web.put(f"{web.create_bucket()}/file", b"content")
+    root = Root.at(web.create_bucket().replace("://", "://me:hunter2@") + "?sig=a%2Bhunter3")
     assert root.read("file") == b"content"
     assert web.requests[0].target == "/bucket/file?sig=a%2Bhunter3"
     assert web.requests[0].headers["authorization"] == "Basic bWU6aHVudGVyMg=="

@@ -39,7 +39,7 @@ def test_public_prefix_has_parity_with_local_build(request, tmp_path, kind):
         public = shutil.make_archive(public, "zip", tmp_path, "public")
     elif kind != "disk":
         store = request.getfixturevalue(kind)
-        public = store.upload(public, f"{store.bucket()}/nightly")
+        public = store.upload(public, f"{store.create_bucket()}/nightly")
         store.inject_fault(403, r"^GET .*ferc")
     assert open_dataset(Root.at(public)).separate_datasets == tuple(FERC_DIRECTORIES)
     for sides in ((public, build), (build, public)):

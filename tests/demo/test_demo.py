@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 
 
 def run_demo(directory):
@@ -12,7 +12,7 @@ def run_demo(directory):
 
 
 def test_demo_reports_expected_changes_regardless_of_environment(tmp_path, s3, monkeypatch):
-    monkeypatch.setenv("PUDL_DIFF_LEFT_ROOT", s3.bucket())
+    monkeypatch.setenv("PUDL_DIFF_LEFT_ROOT", s3.create_bucket())
     monkeypatch.setenv("PUDL_DIFF_RUN", "false")
     result = run_demo(tmp_path)
 

@@ -55,7 +55,7 @@ def materialize(page, url, instance):
 
 
 def test_ui_launches_job_and_materializes_asset_on_demo_data(tmp_path, s3, monkeypatch):
-    monkeypatch.setenv("PUDL_DIFF_LEFT_ROOT", s3.bucket())
+    monkeypatch.setenv("PUDL_DIFF_LEFT_ROOT", s3.create_bucket())
     reports = tmp_path / "build/pudl_diff"
     with (
         launch_chromium() as browser,

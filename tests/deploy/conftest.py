@@ -14,4 +14,4 @@ def _assert_scratch_empty(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def public(s3, gcs):
     """Both public buckets, by URL."""
-    return {store.bucket(defaults.PUBLIC_BUCKET): store for store in (gcs, s3)}
+    return {store.create_bucket(defaults.PUBLIC_BUCKET): store for store in (gcs, s3)}

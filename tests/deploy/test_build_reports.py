@@ -16,10 +16,10 @@ from support.pudl_deploys import (
 from pudl_diff import compare_datasets
 from pudl_diff.deploy.run import run_deploy
 from pudl_diff.errors import DeployError, PudlDiffError, SettingsError
-from pudl_diff.reports.redaction import redact_report
-from pudl_diff.reports.writer import ReportDirectory
+from pudl_diff.report_directory.redaction import redact_report
+from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.views.html import render_html_files
-from pudl_diff.views.markdown import render_markdown_files
+from pudl_diff.views.text.markdown import render_markdown_files
 
 TAG = "nightly-2026-09-16"
 NAME = f"nightly-2026-09-15-vs-{TAG}"

@@ -2,13 +2,13 @@
 
 import pytest
 
-from pudl_diff.deploy.destinations import (
+from pudl_diff.errors import SettingsError
+from pudl_diff.pudl.destinations import (
     DestinationPrefix,
     get_destination_prefixes,
     is_from_later_build,
     select_public_buckets,
 )
-from pudl_diff.errors import SettingsError
 
 BRANCH = "branch-2026-09-16-0400-0123abcde-fix/units"
 

@@ -12,10 +12,10 @@ from support.pudl_deploys import (
     read_files,
 )
 
-from pudl_diff.concurrency import LOCAL_LIMITS
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy import sync
 from pudl_diff.errors import DeployError, PudlDiffError
+from pudl_diff.utilities.concurrency import LOCAL_LIMITS
 
 
 @pytest.fixture(params=["a-vs-b", "a-vs-c"], ids=["same_directory", "other_directory"])
@@ -68,7 +68,7 @@ def test_sync_leaves_only_complete_reports_after_overlap_at_any_write(builds, tm
 
 
 def test_sync_retracts_json_written_after_other_deploy_in_bucket(builds, store):
-    url = store.bucket()
+    url = store.create_bucket()
     with pytest.raises(DeployError, match="Another deploy"):
         run_interleaved(builds, url, lambda name: name.endswith(JSON))
     assert f"pudl_diff/a-vs-b/{JSON}" not in store.names(url)

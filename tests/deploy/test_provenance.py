@@ -20,7 +20,7 @@ from pudl_diff import compare_datasets
 from pudl_diff.config.defaults import STAMPED_TABLE
 from pudl_diff.deploy.run import run_deploy
 from pudl_diff.errors import DeployError
-from pudl_diff.reports.layout import FINGERPRINT_PATH
+from pudl_diff.report_directory.layout import FINGERPRINT_PATH
 
 TAG = "nightly-2026-09-16"
 NAME = f"nightly-2026-09-15-vs-{TAG}"
@@ -155,7 +155,7 @@ def test_build_without_id_needs_fingerprint(deploy, baseline, tmp_path):
 
 
 def test_deploy_verifies_checksums_of_build_in_bucket(deploy, build, store):
-    url = store.upload(build, store.bucket())
+    url = store.upload(build, store.create_bucket())
     assert list(deploy(outputs=url).reports) == [NAME]
     write_table(build, "new", id=[1, 3, 2])
     store.put(f"{url}/parquet/new.parquet", (build / "parquet/new.parquet").read_bytes())
@@ -164,7 +164,7 @@ def test_deploy_verifies_checksums_of_build_in_bucket(deploy, build, store):
 
 
 def test_deploy_verifies_download_of_build_compared_in_bucket(deploy, build, baseline, store):
-    url = store.upload(build / "parquet", store.bucket())
+    url = store.upload(build / "parquet", store.create_bucket())
     compare_datasets(baseline, url, output=build / "pudl_diff" / NAME).close()
     assert list(deploy().reports) == [NAME]
     write_table(build, "new", id=[1, 3, 2])

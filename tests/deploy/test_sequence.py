@@ -31,7 +31,7 @@ def is_deployed_file(name, prefixes):
 
 
 def test_deploy_sequence_recovers_from_bucket_failures(public, gcs, tmp_path):
-    builds = gcs.bucket("builds.catalyst.coop")
+    builds = gcs.create_bucket("builds.catalyst.coop")
     for build_index, (tag, added_counts) in enumerate(BUILDS):
         build = make_build(tmp_path / tag, tag, 10 + build_index)
         is_release = tag.startswith("v")

@@ -47,7 +47,7 @@ def read_report_files(build):
 
 def test_sync_rerun_completes_after_failure_at_any_write(store, prepared_builds):
     old_build, new_build = prepared_builds
-    url = f"{store.bucket()}/nightly"
+    url = f"{store.create_bucket()}/nightly"
     for write_count in itertools.count():
         store.delete(url)
         for name, data in read_report_files(old_build).items():
@@ -69,7 +69,7 @@ def test_sync_rerun_completes_after_failure_at_any_write(store, prepared_builds)
 
 def test_sync_uploads_concurrently_and_rerun_writes_nothing(store, prepared_builds, monkeypatch):
     disable_retry_backoff(monkeypatch)
-    url = store.bucket()
+    url = store.create_bucket()
     store.latency = 0.05
     store.inject_fault(503, WRITES, times=2, after=2)
     run_sync(prepared_builds[0], url)
@@ -82,7 +82,7 @@ def test_sync_uploads_concurrently_and_rerun_writes_nothing(store, prepared_buil
 
 
 def test_sync_replaces_file_with_wrong_content_type(store, prepared_builds):
-    url = store.upload(prepared_builds[1], store.bucket())
+    url = store.upload(prepared_builds[1], store.create_bucket())
     run_sync(prepared_builds[1], url)
     assert store.content_type(f"{url}/pudl_diff/a-vs-b/{JSON}") == "application/json"
     assert store.content_type(f"{url}/pudl_diff/a-vs-b/pudl_diff_report.html")[:9] == "text/html"
@@ -90,7 +90,7 @@ def test_sync_replaces_file_with_wrong_content_type(store, prepared_builds):
 
 @pytest.mark.parametrize("corrupt", [lambda data: data[:-1], lambda data: data[:-1] + b"!"])
 def test_sync_deletes_corrupted_upload_and_writes_no_json(store, prepared_builds, corrupt):
-    url, name = store.bucket(), "pudl_diff/a-vs-b/plants_right_only.parquet"
+    url, name = store.create_bucket(), "pudl_diff/a-vs-b/plants_right_only.parquet"
     damaged = corrupt((prepared_builds[1] / name).read_bytes())
     store.inject_fault(
         lambda _: store.put(f"{url}/{name}", damaged), f"^(GET|HEAD) .*/{name}$", times=1
@@ -101,7 +101,7 @@ def test_sync_deletes_corrupted_upload_and_writes_no_json(store, prepared_builds
 
 
 def test_sync_verifies_by_download_if_etag_is_not_checksum(s3, prepared_builds):
-    url = s3.bucket()
+    url = s3.create_bucket()
 
     def serve_with_opaque_etag(request):
         content = s3.contents(url).get(request.target.removeprefix("/bucket/"))

@@ -28,11 +28,11 @@ REPORTS = [f"nightly-2026-09-15-vs-{TAG}", f"v2026.9.0-vs-{TAG}"]
 
 @pytest.fixture
 def build(s3, gcs, tmp_path):
-    gcs.bucket(PUBLIC)
-    url = s3.bucket(PUBLIC)
+    gcs.create_bucket(PUBLIC)
+    url = s3.create_bucket(PUBLIC)
     upload_data(make_build(tmp_path / "a", "nightly-2026-09-15", 11), f"{url}/nightly")
     upload_data(make_build(tmp_path / "b", "v2026.9.0", 10), f"{url}/stable")
-    gcs.bucket("builds.catalyst.coop")
+    gcs.create_bucket("builds.catalyst.coop")
     gcs.upload(build := make_build(tmp_path / "build", TAG, 12), BUILD_URL)
     s3.reset_requests()
     return build

@@ -5,7 +5,7 @@ import pytest
 
 from pudl_diff.engine.alignment import find_runs
 from pudl_diff.engine.spill.hashes import ExternalHashSorter, HashSet, map_hash_ranges
-from pudl_diff.memory import MemoryBudget
+from pudl_diff.utilities.memory import MemoryBudget
 
 
 def generate_hashes(count, seed=0):

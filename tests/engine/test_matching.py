@@ -5,10 +5,10 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
-from pudl_diff.counters import WorkCounters
 from pudl_diff.engine.comparator import is_close
 from pudl_diff.engine.join import bipartite
 from pudl_diff.engine.join import tolerance as matching
+from pudl_diff.utilities.counters import WorkCounters
 
 
 def match_rows(left, right, tolerance=(0, 1), check_cancelled=lambda: None):

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import polars as pl
 
-from pudl_diff.counters import WorkCounters
 from pudl_diff.engine.spill.buffer import SpillBuffer
-from pudl_diff.memory import MemoryBudget
+from pudl_diff.utilities.counters import WorkCounters
+from pudl_diff.utilities.memory import MemoryBudget
 
 
 def test_spill_buffer_merges_small_batches_in_order(tmp_path):

@@ -5,11 +5,12 @@ import polars as pl
 import pytest
 from support.engine_runs import LARGE_MEMORY_BYTES, get_row_changes, run_engine, sum_statistics
 
-from pudl_diff.engine import Tolerance, seeds
+from pudl_diff.engine import Tolerance
+from pudl_diff.engine import spec as seeds
 from pudl_diff.engine.comparator import RowComparator
 from pudl_diff.engine.join import tolerance as tolerance_matching
 from pudl_diff.engine.stages import hash_filter
-from pudl_diff.parquet.hash_arrays import pair_equal_hashes
+from pudl_diff.utilities.hash_arrays import pair_equal_hashes
 
 ROW_COUNT = 20_000
 SMALL_MEMORY_BYTES = 1_000_000

@@ -14,14 +14,14 @@ from fuzz import engine_probes, reference
 from fuzz.cases import generate_case
 from fuzz.values import to_rows
 from fuzz.writers import write_table
-from pudl_diff.analysis.profile import TableProfile
+from pudl_diff.comparison.compare import compare_table
+from pudl_diff.comparison.plan import plan_comparison
 from pudl_diff.config.options import DiffOptions
+from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.writer import ReportDirectory
-from pudl_diff.runs.compare import compare_table
-from pudl_diff.runs.plan import plan_comparison
-from pudl_diff.views.findings import describe_table_changes
+from pudl_diff.insights.findings import describe_table_changes
+from pudl_diff.report_directory.writer import ReportDirectory
 
 
 def run_seed(seed):

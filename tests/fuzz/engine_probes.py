@@ -6,10 +6,10 @@ from unittest.mock import patch
 import polars as pl
 
 from pudl_diff.engine import TableComparison
-from pudl_diff.memory import _OVERHEAD, MemoryBudget, MemoryPool
 from pudl_diff.parquet import reader
 from pudl_diff.parquet.decoders import PolarsDecoder
 from pudl_diff.parquet.table import Table
+from pudl_diff.utilities.memory import _OVERHEAD, MemoryBudget, MemoryPool
 
 EQUAL_FILES = "equal files"
 # For each path, the stage (or None for any) and the counter that show that it did some work.

@@ -14,7 +14,7 @@ from support.dagster_runs import (
 
 def test_asset_compares_with_remote_archive(build_environment, tmp_path, s3, monkeypatch):
     archive = shutil.make_archive(tmp_path / "old", "zip", build_environment.public, "stable")
-    s3.put(url := f"{s3.bucket()}/pudl_parquet.zip", Path(archive))
+    s3.put(url := f"{s3.create_bucket()}/pudl_parquet.zip", Path(archive))
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("PUDL_DIFF_SCRATCH", str(scratch))
     config = yaml.safe_load((PROJECT_ROOT / "dg_nightly.yml").read_text())

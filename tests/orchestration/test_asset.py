@@ -23,12 +23,12 @@ from support.dagster_runs import (
 )
 from support.pudl_deploys import read_files
 
-from pudl_diff.builds import pipeline
-from pudl_diff.builds.pipeline import assemble_build
 from pudl_diff.datasets.root import Root
 from pudl_diff.definitions import defs
 from pudl_diff.engine import equal_bytes
-from pudl_diff.reports.writer import ReportDirectory
+from pudl_diff.orchestration.pipeline import reports as pipeline
+from pudl_diff.orchestration.pipeline.reports import assemble_build
+from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.views import html
 
 BRANCH = "branch-2026-09-16-1939-3e5887d46-fix/fuels"
@@ -98,7 +98,7 @@ def test_asset_writes_nothing_when_disabled(
     build_environment, run_nightly_job, s3, monkeypatch, config, variable, reason
 ):
     monkeypatch.setenv("PUDL_DIFF_RUN", variable)
-    run = run_nightly_job(run=config, public_root=s3.bucket())
+    run = run_nightly_job(run=config, public_root=s3.create_bucket())
     assert run.succeeded
     assert reason in run.log
     assert (list(run.materialized), run.checks, s3.requests) == (["pudl_datapackage"], {}, [])
@@ -114,7 +114,7 @@ def test_asset_is_enabled_when_no_host_asset_is_selected(build_environment, sele
 
 
 def test_asset_reads_baselines_from_bucket(build_environment, run_nightly_job, store):
-    public = store.upload(build_environment.public, store.bucket("pudl.catalyst.coop"))
+    public = store.upload(build_environment.public, store.create_bucket("pudl.catalyst.coop"))
     run = run_nightly_job(public_root=public)
     reports = build_environment.read_reports()
     assert run.check_results == (True, False)
@@ -130,7 +130,7 @@ def test_asset_caches_downloads_only_in_local_build(
     monkeypatch.setenv("GIT_TAG", git_tag)
     monkeypatch.setenv("PUDL_DIFF_CACHE", str(tmp_path / "cache"))
     run_nightly_job(
-        baselines="stable", public_root=s3.upload(build_environment.public, s3.bucket())
+        baselines="stable", public_root=s3.upload(build_environment.public, s3.create_bucket())
     )
     baseline_table = (build_environment.public / "stable/fuels.parquet").read_bytes()
     entries = read_files(tmp_path / "cache").values()
@@ -145,7 +145,7 @@ def test_table_ops_neither_list_the_bucket_nor_read_its_descriptor(
         for directory in (build_environment.parquet, build_environment.public / "nightly"):
             shutil.rmtree(directory)
             write_build(directory, TAG, tables)
-        public = s3.upload(build_environment.public, s3.bucket(f"bucket-{table_count}"))
+        public = s3.upload(build_environment.public, s3.create_bucket(f"bucket-{table_count}"))
         s3.reset_requests()
         assert run_nightly_job(public_root=public, baselines="nightly").check_results == (
             True,
@@ -160,7 +160,7 @@ def test_asset_supports_right_and_report_roots_in_bucket(
     build_environment, run_nightly_job, store, monkeypatch
 ):
     monkeypatch.delenv("PUDL_OUTPUT")
-    build = store.upload(build_environment.output, store.bucket("builds"))
+    build = store.upload(build_environment.output, store.create_bucket("builds"))
     run = run_nightly_job(
         right_root=f"{build}/parquet", report_root=f"{build}/diff", baselines="stable"
     )
@@ -230,7 +230,7 @@ def test_fan_out_changed_starts_ops_only_for_differing_tables(
     build_environment, run_nightly_job, s3, is_remote
 ):
     public = build_environment.public
-    public_root = s3.upload(public, s3.bucket()) if is_remote else str(public)
+    public_root = s3.upload(public, s3.create_bucket()) if is_remote else str(public)
     run = run_nightly_job(fan_out="changed", public_root=public_root)
     assert [step.split("[")[1] for step in run.table_steps] == ["002_fuels]"]
     assert run.check_results == (True, False)

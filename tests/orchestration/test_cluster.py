@@ -155,9 +155,9 @@ class Cluster:
 
 @pytest.fixture
 def roots(build_environment, s3, gcs):
-    build = gcs.upload(build_environment.output, gcs.bucket("builds"))
+    build = gcs.upload(build_environment.output, gcs.create_bucket("builds"))
     return {
-        "public_root": s3.upload(build_environment.public, s3.bucket()),
+        "public_root": s3.upload(build_environment.public, s3.create_bucket()),
         "right_root": f"{build}/parquet",
     }
 
@@ -168,7 +168,7 @@ def cluster(build_environment, gcs, tmp_path, monkeypatch):
         with monkeypatch.context() as without_the_build:
             for name in build_environment.environment:
                 without_the_build.delenv(name)
-            started = Cluster(tmp_path, stack, gcs.bucket("work").removeprefix("gs://"))
+            started = Cluster(tmp_path, stack, gcs.create_bucket("work").removeprefix("gs://"))
         yield started
 
 

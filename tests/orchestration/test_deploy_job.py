@@ -11,7 +11,7 @@ def run_deploy_job(**config):
 def test_deploy_job_publishes_nightly_reports(build_environment, run_nightly_job, s3):
     run_nightly_job()
     (build_environment.output / "success").touch()
-    bucket = s3.bucket()
+    bucket = s3.create_bucket()
     settings = {"git_tag": TAG, "environment": "staging", "buckets": [bucket]}
 
     dry_run_result = run_deploy_job(**settings, dry_run=True)

@@ -6,8 +6,9 @@ import shutil
 from support.dagster_runs import COMPLETED, TAG, UNCHANGED, VS_NIGHTLY
 from support.tables import write_table
 
-from pudl_diff.builds import pipeline, table_tasks
-from pudl_diff.builds.settings import SettingsResolver
+from pudl_diff.orchestration.pipeline import reports as pipeline
+from pudl_diff.orchestration.pipeline import table_tasks
+from pudl_diff.orchestration.pipeline.settings import SettingsResolver
 
 
 def test_checks_state_table_selection(build_environment, run_nightly_job):

@@ -96,7 +96,7 @@ def test_invalid_setting_removes_index_but_disabled_asset_does_not(
 
 
 def test_index_is_replaced_in_bucket(build_environment, run_nightly_job, s3):
-    root = Root.at(s3.bucket("reports"))
+    root = Root.at(s3.create_bucket("reports"))
     run_nightly_job(baselines="nightly", report_root=str(root))
     assert b"Parity" in root.read("index.html")
     write_build(build_environment.parquet, TAG, ONE_EDIT)

@@ -61,7 +61,7 @@ def test_asset_materialize_runs_ops_in_reused_workers(build_environment, tmp_pat
 def test_host_job_runs_with_documented_config_and_s3_baselines(
     build_environment, tmp_path, s3, monkeypatch
 ):
-    public = s3.upload(build_environment.public, s3.bucket("pudl.catalyst.coop"))
+    public = s3.upload(build_environment.public, s3.create_bucket("pudl.catalyst.coop"))
     monkeypatch.setenv("PUDL_DIFF_PUBLIC_ROOT", public)
     page = (PROJECT_ROOT / "docs/adopting.md").read_text()
     text = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]

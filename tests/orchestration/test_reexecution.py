@@ -17,8 +17,8 @@ from support.dagster_runs import (
 )
 from support.pudl_deploys import read_files
 
-from pudl_diff.builds import pipeline
 from pudl_diff.definitions import defs
+from pudl_diff.orchestration.pipeline import reports as pipeline
 
 FUELS_STEP = "pudl_diff.pudl_diff_table[002_fuels]"
 ASSEMBLE_STEP = "pudl_diff.pudl_diff_assemble"

@@ -7,11 +7,11 @@ import pytest
 from support.dagster_runs import TAG, VS_NIGHTLY, VS_STABLE, write_build
 from support.tables import run_command
 
-from pudl_diff.builds import pipeline
-from pudl_diff.builds.settings import SettingsResolver
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.layout import REPORT_HTML, REPORT_JSON
-from pudl_diff.reports.writer import ReportDirectory
+from pudl_diff.orchestration.pipeline import reports as pipeline
+from pudl_diff.orchestration.pipeline.settings import SettingsResolver
+from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_JSON
+from pudl_diff.report_directory.writer import ReportDirectory
 
 
 def plan_build(build_environment):

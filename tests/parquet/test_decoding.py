@@ -16,10 +16,10 @@ from support.engine_runs import run_engine
 from support.tables import write_dataset, write_table
 
 from pudl_diff import DatasetError, compare_datasets, compare_tables
-from pudl_diff.memory import MemoryBudget
 from pudl_diff.parquet.decoders import PyArrowDecoder
 from pudl_diff.parquet.reader import TableReader
 from pudl_diff.parquet.table import Table
+from pudl_diff.utilities.memory import MemoryBudget
 
 
 def write_query(path, query):

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError
-from pudl_diff.runs.local import run_comparison
 from pudl_diff.storage import archive
 
 DESCRIPTOR = json.dumps(
@@ -71,7 +71,7 @@ def test_run_comparison_reads_archive(request, tmp_path, monkeypatch, kind, pref
     else:
         store = request.getfixturevalue(kind.split()[0])
         store.serves_ranges = kind != "web without ranges"
-        store.put(location := f"{store.bucket(kind.replace(' ', '-') * 2)}/old.zip", content)
+        store.put(location := f"{store.create_bucket(kind.replace(' ', '-') * 2)}/old.zip", content)
     for name in ("new", "scratch"):
         (tmp_path / name).mkdir()
     monkeypatch.setenv("PUDL_DIFF_SCRATCH", str(tmp_path / "scratch"))
@@ -88,7 +88,7 @@ def test_run_comparison_reads_archive(request, tmp_path, monkeypatch, kind, pref
 
 def test_unpickled_table_fetches_only_its_member_and_is_cached(s3):
     members = [("t.parquet", b"small"), ("large.parquet", bytes(1_000_000))]
-    s3.put(url := f"{s3.bucket()}/data.zip", encode_archive(members, zipfile.ZIP_STORED))
+    s3.put(url := f"{s3.create_bucket()}/data.zip", encode_archive(members, zipfile.ZIP_STORED))
     pickled_table = pickle.dumps(open_dataset(Root.at(url)).tables["t"])
     assert fetch_content(pickle.loads(pickled_table), use_cache=True) == b"small"
     assert s3.count_bytes_sent() < 2000
@@ -98,7 +98,7 @@ def test_unpickled_table_fetches_only_its_member_and_is_cached(s3):
 
 
 def test_fetch_table_fails_if_archive_was_replaced(store):
-    store.put(url := f"{store.bucket()}/data.zip", encode_archive([("t.parquet", b"first")]))
+    store.put(url := f"{store.create_bucket()}/data.zip", encode_archive([("t.parquet", b"first")]))
     table = open_dataset(Root.at(url)).tables["t"]
     store.put(url, encode_archive([("t.parquet", b"other")]))
     with pytest.raises(DatasetError, match="was replaced during"):
@@ -127,7 +127,7 @@ def test_open_dataset_reads_directory_named_like_archive(tmp_path):
 
 def test_open_dataset_reports_missing_archive(s3, web):
     for store in (s3, web):
-        url = f"{store.bucket()}/data.zip"
+        url = f"{store.create_bucket()}/data.zip"
         assert open_dataset(Root.at(url)).error == f"There is no zip archive at {url}"
 
 

@@ -40,7 +40,7 @@ def fetch_content(url, *, use_cache=True):
 
 
 def upload_dataset(store, content=b"first"):
-    url = store.bucket()
+    url = store.create_bucket()
     store.put(f"{url}/t.parquet", content)
     store.put(f"{url}/datapackage.json", json.dumps({"resources": [{"name": "t"}]}).encode())
     return url

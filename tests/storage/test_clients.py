@@ -15,7 +15,7 @@ def call_adapter(url, function, *arguments, **keywords):
 
 @pytest.mark.parametrize("is_path", [False, True])
 def test_upload_object_and_delete_object_change_bucket(store, tmp_path, is_path):
-    url = f"{store.bucket()}/file"
+    url = f"{store.create_bucket()}/file"
     (path := tmp_path / "file").write_bytes(b"content")
     call_adapter(url, clients.upload_object, url, path if is_path else b"content")
     assert store.get(url) == b"content"
@@ -24,7 +24,7 @@ def test_upload_object_and_delete_object_change_bucket(store, tmp_path, is_path)
 
 
 def test_call_s3_returns_response_or_raises_file_not_found(s3):
-    s3.put(url := f"{s3.bucket()}/file", b"content")
+    s3.put(url := f"{s3.create_bucket()}/file", b"content")
     response = call_adapter(url, clients.call_s3, "head_object", Bucket="bucket", Key="file")
     assert response["ContentLength"] == 7
     with pytest.raises(FileNotFoundError):
@@ -40,11 +40,11 @@ def test_retry_s3_retries_after_timeout(s3, monkeypatch):
             raise errors.pop()
         return b"content"
 
-    assert call_adapter(s3.bucket(), clients.retry_s3, read_body) == b"content"
+    assert call_adapter(s3.create_bucket(), clients.retry_s3, read_body) == b"content"
 
 
 def test_gcs_adapters_return_metadata_and_range(gcs):
-    gcs.put(url := f"{gcs.bucket()}/a/file", b"content")
+    gcs.put(url := f"{gcs.create_bucket()}/a/file", b"content")
     assert call_adapter(url, clients.get_gcs_json, "b/{}/o/{}", "bucket", "a/file")["size"] == "7"
     path, headers = "download/storage/v1/b/bucket/o/a%2Ffile", {"Range": "bytes=1-3"}
     assert call_adapter(url, clients.get_gcs_media, path, headers, alt="media") == b"ont"

@@ -4,9 +4,13 @@ import threading
 
 import pytest
 
-from pudl_diff.concurrency import check_cancelled, map_concurrently, use_cancellation_check
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.writer import ReportDirectory
+from pudl_diff.report_directory.writer import ReportDirectory
+from pudl_diff.utilities.concurrency import (
+    check_cancelled,
+    map_concurrently,
+    use_cancellation_check,
+)
 
 
 @pytest.mark.parametrize("drain_on_error", [False, True])
@@ -34,7 +38,7 @@ def test_map_concurrently_finishes_running_calls_only_if_draining(drain_on_error
 
 
 def test_write_files_cancellation_ends_stalled_upload(s3):
-    directory = ReportDirectory(Root.at(s3.bucket()))
+    directory = ReportDirectory(Root.at(s3.create_bucket()))
     directory.clear_previous_run()
     fault = s3.inject_fault("no_response", "^PUT .*_only")
 

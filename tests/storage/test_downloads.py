@@ -16,11 +16,11 @@ from support.loopback import Reply
 from support.tables import write_dataset
 
 from pudl_diff import compare_datasets
-from pudl_diff.concurrency import use_cancellation_check
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DatasetError
 from pudl_diff.storage import object_store
 from pudl_diff.storage.checksums import have_equal_checksums
+from pudl_diff.utilities.concurrency import use_cancellation_check
 
 MIB = 1 << 20
 CONTENT = os.urandom(1000)
@@ -43,13 +43,13 @@ def right(tmp_path):
 
 
 def put_file(server, content=CONTENT, **options):
-    url = server.bucket()
+    url = server.create_bucket()
     server.put(f"{url}/file", content, **options)
     return Root.at(url), Root.at(url).stat("file")
 
 
 def test_comparison_pins_every_read(server, left, right):
-    url = server.upload(left, server.bucket())
+    url = server.upload(left, server.create_bucket())
     assert compare_datasets(url, right)["t"].report.rows.changed == 1
     requests = server.find_requests(r"^GET /(?!storage/).*/(t\.parquet|datapackage\.json)")
     assert len(requests) >= 2
@@ -95,7 +95,7 @@ def test_download_rejects_stale_bytes_of_same_size(
 )
 def test_download_accepts_etag_that_is_not_md5(s3, tmp_path, etag, headers):
     s3.inject_fault(lambda _: Reply(200, {"etag": f'"{etag}"'} | headers, CONTENT))
-    Root.at(s3.bucket()).download("file", tmp_path / "copy")
+    Root.at(s3.create_bucket()).download("file", tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == CONTENT
 
 
@@ -108,7 +108,7 @@ def test_download_accepts_uneven_upload_parts(s3, tmp_path):
         return Reply(200, {"etag": f'"{digest}-3"'}, parts[int(number) - 1] if number else CONTENT)
 
     s3.inject_fault(serve_part)
-    Root.at(s3.bucket()).download("file", tmp_path / "copy")
+    Root.at(s3.create_bucket()).download("file", tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == CONTENT
 
 
@@ -120,7 +120,7 @@ def test_have_equal_checksums_rejects_etags_that_are_not_digests(etag):
 
 @pytest.mark.parametrize("is_right_remote", [False, True])
 def test_comparison_decodes_gzip_encoded_objects(server, left, right, is_right_remote):
-    url = server.bucket()
+    url = server.create_bucket()
     for path in left.iterdir():
         server.put(f"{url}/{path.name}", gzip.compress(path.read_bytes()), content_encoding="gzip")
     diff = compare_datasets(url, url if is_right_remote else right)
@@ -144,7 +144,7 @@ def test_web_403_for_missing_key_fails_only_that_table(web, left, right):
     (left / "pudl_parquet_datapackage.json").write_text(json.dumps(descriptor))
     write_dataset(right, {"u": {"id": [1]}})
     web.inject_fault(403, r"/(datapackage\.json|u\.parquet)")
-    report = compare_datasets(web.upload(left, web.bucket()), right).report
+    report = compare_datasets(web.upload(left, web.create_bucket()), right).report
     assert (report.error, report.tables["t"].rows.changed) == (None, 1)
     assert "status 403" in report.tables["u"].error
 
@@ -153,7 +153,7 @@ def test_web_403_for_missing_key_fails_only_that_table(web, left, right):
 def test_last_modified_is_ignored_only_with_strong_etag(web, etag, is_modified):
     counter = itertools.count()
     web.inject_fault(lambda _: Reply(200, {"etag": etag, "last-modified": next(counter)}, CONTENT))
-    root = Root.at(web.bucket())
+    root = Root.at(web.create_bucket())
     assert bool(root.detect_modification(root.stat("file"))) == is_modified
 
 
@@ -180,7 +180,14 @@ def test_cancellation_ends_stalled_call(server, operation, tmp_path):
 def test_signal_ends_command_during_stalled_download(server, left, right, signal_number, tmp_path):
     requested = threading.Event()
     server.inject_fault(lambda _: requested.set() or server._released.wait(), r"^GET .*/t\.parquet")
-    arguments = ["-l", server.upload(left, server.bucket()), "-r", right, "-o", tmp_path / "out"]
+    arguments = [
+        "-l",
+        server.upload(left, server.create_bucket()),
+        "-r",
+        right,
+        "-o",
+        tmp_path / "out",
+    ]
     with subprocess.Popen([sys.executable, "-m", "pudl_diff", *arguments]) as process:
         try:
             assert requested.wait(60)

@@ -19,7 +19,7 @@ def _disable_backoff(monkeypatch):
 
 @pytest.fixture
 def root(store):
-    store.put(f"{store.bucket()}/file", CONTENT)
+    store.put(f"{store.create_bucket()}/file", CONTENT)
     return Root.at(f"{store.scheme}://bucket")
 
 
@@ -105,11 +105,11 @@ def test_read_rejects_response_that_ignores_range(store, root):
     ],
 )
 def test_http_error_names_cause(web, fault, cause, tmp_path, monkeypatch):
-    web.put(f"{web.bucket()}/file", CONTENT)
+    web.put(f"{web.create_bucket()}/file", CONTENT)
     if fault == "stall_body":
         set_short_timeouts(monkeypatch)
     web.inject_fault(fault)
-    root = Root.at(web.bucket())
+    root = Root.at(web.create_bucket())
     with pytest.raises(DatasetError, match=cause):
         root.download("file", tmp_path / "copy")
     if isinstance(fault, int):

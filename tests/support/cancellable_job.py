@@ -11,9 +11,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from pudl_diff.builds import table_tasks
 from pudl_diff.orchestration import pudl_diff_definitions
 from pudl_diff.orchestration.datapackage import pudl_datapackage
+from pudl_diff.orchestration.pipeline import table_tasks
 
 compare_table = table_tasks.compare_table
 

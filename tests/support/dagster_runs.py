@@ -12,7 +12,7 @@ import dagster as dg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 
 PROJECT_ROOT = Path(__file__).parents[2]
 SCRIPTS_DIRECTORY = Path(sys.executable).parent

@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pudl_diff.engine import ComparisonSpec, TableComparison, Tolerance
-from pudl_diff.memory import MemoryBudget
 from pudl_diff.parquet.table import Table
+from pudl_diff.utilities.memory import MemoryBudget
 from support.tables import write_table
 
 LARGE_MEMORY_BYTES = 1_600_000_000

@@ -7,11 +7,11 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
-from pudl_diff.history.loading import read_saved_history
-from pudl_diff.history.series import BuildEntry, BuildIdentity
-from pudl_diff.runs.local import run_comparison
+from pudl_diff.insights.history.loading import read_saved_history
+from pudl_diff.insights.history.series import BuildEntry, BuildIdentity
 
 
 def get_tag(day):

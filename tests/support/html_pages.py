@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from playwright.sync_api import expect
 
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.layout import REPORT_HTML
+from pudl_diff.report_directory.layout import REPORT_HTML
 from support.browser import open_monitored_page
 
 PHONE_VIEWPORTS = [{"width": 360, "height": 740}, {"width": 740, "height": 360}]
@@ -30,7 +30,7 @@ def create_page_opener(browser):
 
 def upload_report(saved, store):
     """Copy the directory of `saved` to a bucket of `store`, and return its HTTP URL."""
-    bucket_url, directory = store.bucket(), saved.root.get_path()
+    bucket_url, directory = store.create_bucket(), saved.root.get_path()
     for path in filter(lambda path: path.is_file(), directory.rglob("*")):
         (Root.at(bucket_url) / "report").write(str(path.relative_to(directory)), path.read_bytes())
     return f"{store.endpoint}/bucket/report"

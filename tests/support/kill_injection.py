@@ -8,7 +8,8 @@ import os
 import signal
 from pathlib import Path
 
-from pudl_diff.builds import pipeline, table_tasks
+from pudl_diff.orchestration.pipeline import reports as pipeline
+from pudl_diff.orchestration.pipeline import table_tasks
 
 
 def _inject_sigkill(stage, function, is_fatal):

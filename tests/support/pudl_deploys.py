@@ -11,10 +11,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
-from pudl_diff.runs.local import run_comparison
 
 JSON = "pudl_diff_report.json"
 INDEX_PATHS = {"pudl_diff/index.html", "pudl_diff/pudl_diff_summary.txt"}

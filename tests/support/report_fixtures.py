@@ -7,11 +7,11 @@ from decimal import Decimal
 
 import polars as pl
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.demo.data import write_demo_data
-from pudl_diff.runs.local import run_comparison
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 EDGE_CASE_TABLES = [MARKUP, "__proto__", "a.b #?&=%20 é", "javascript:alert(1)"]

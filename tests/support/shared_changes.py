@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
-from pudl_diff.runs.local import run_comparison
 from support.report_fixtures import write_dataset
 
 

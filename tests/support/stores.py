@@ -27,7 +27,7 @@ class FakeStoreServer(LoopbackServer):
 
     scheme: str
 
-    def bucket(self, name="bucket"):
+    def create_bucket(self, name="bucket"):
         """Create a bucket that anyone may read, and return its URL."""
         with self._backend_lock:
             self._create_bucket(name)
@@ -293,7 +293,7 @@ class FakeHttpServer(FakeStoreServer):
         self._content_encodings = {}
         self.serves_ranges = True
 
-    def bucket(self, name="bucket"):
+    def create_bucket(self, name="bucket"):
         return f"{self.endpoint}/{name}"
 
     def _split_url(self, url):

@@ -9,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.report_fixtures import build_frames_report, build_report, write_dataset
 
-from pudl_diff.dataset_report import DatasetInfo
+from pudl_diff.dataset_report.dataset import DatasetInfo
+from pudl_diff.dataset_report.table import RowCountDiffSummary
 from pudl_diff.errors import SettingsError
-from pudl_diff.reports.unchanged_rows import read_unchanged_rows
-from pudl_diff.table_report import RowCountDiffSummary
-from pudl_diff.views import links
+from pudl_diff.insights.findings.schema import list_schema_changes
+from pudl_diff.pudl import links
+from pudl_diff.report_directory.unchanged_rows import read_unchanged_rows
+from pudl_diff.utilities.labels import format_label, trim_common_prefix
 from pudl_diff.views.charts.column import column_view, list_column_choices, list_column_groupings
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
 from pudl_diff.views.charts.layout import MIN_BAR_FRACTION
@@ -21,8 +23,6 @@ from pudl_diff.views.charts.overview import build_overview_figures
 from pudl_diff.views.charts.specs import altair_chart
 from pudl_diff.views.charts.table import build_table_figures
 from pudl_diff.views.detail import TableDetail
-from pudl_diff.views.findings.schema import list_schema_changes
-from pudl_diff.views.labels import format_label, trim_common_prefix
 
 
 @pytest.fixture(scope="module")

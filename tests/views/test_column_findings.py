@@ -6,9 +6,9 @@ import pytest
 
 from pudl_diff import compare_tables
 from pudl_diff.analysis.sampling import MAX_SAMPLE_ROWS
+from pudl_diff.insights.findings.columns import format_transition
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
-from pudl_diff.views.findings.columns import format_transition
-from pudl_diff.views.row_listing import ListedRow, render_markdown_rows, render_text_rows
+from pudl_diff.views.text.rows import ListedRow, render_markdown_rows, render_text_rows
 
 
 def list_findings(left, right):

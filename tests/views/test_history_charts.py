@@ -4,9 +4,9 @@ import pytest
 import vl_convert
 from support.history_series import get_tag, make_entry
 
-from pudl_diff.history.series import History
+from pudl_diff.insights.history.series import History
+from pudl_diff.insights.history.summary import HistoryView
 from pudl_diff.views.charts.history import build_history_heatmap, build_table_timeline
-from pudl_diff.views.history_summary import HistoryView
 
 VIEW = HistoryView(History((make_entry(1), make_entry(2, (3, 20, 0, {"mw": 20}, ())))))
 

@@ -1,8 +1,8 @@
 import pytest
 from support.shared_changes import build_table, compare_frames
 
-from pudl_diff.views.summary import format_headline
-from pudl_diff.views.terminal import format_report
+from pudl_diff.insights.summary import format_headline
+from pudl_diff.views.text.terminal import format_report
 
 LEFT = {"a": build_table([1, 2], y=[1, 1]), "b": build_table([1, 2])}
 RIGHT = {"a": build_table([1, 2], y=[1, 9]), "b": build_table([1, 2])}

@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 from support.tables import write_dataset
 
 from pudl_diff import compare_datasets
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.views.labels import format_label
-from pudl_diff.views.markdown import render_markdown_summary
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.utilities.labels import format_label
+from pudl_diff.views.text.markdown import render_markdown_summary
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 EXPECTED_TAGS = {"h2", "h3", "p", "ul", "li", "strong", "table", "thead", "tbody", "tr", "th", "td"}

@@ -23,7 +23,7 @@ from support.report_fixtures import (
     build_report,
 )
 
-from pudl_diff.views.notebook_form import parse_notebook_arguments
+from pudl_diff.views.notebook.form import parse_notebook_arguments
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "pudl-diff.py"
 FORM_FIELDS = ("report", "left", "right", "table")

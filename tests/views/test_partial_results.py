@@ -6,7 +6,7 @@ import pytest
 from support.tables import run_command, write_dataset, write_table
 
 from pudl_diff import assert_same, compare_datasets, open_report
-from pudl_diff.reports.redaction import redact_report
+from pudl_diff.report_directory.redaction import redact_report
 from pudl_diff.views.html.fragments import render_verdict
 
 TABLE = {"id": [1, 2]}

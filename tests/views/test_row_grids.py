@@ -5,7 +5,7 @@ import pytest
 from support.report_fixtures import build_frames_report
 
 from pudl_diff.views.detail import TableDetail
-from pudl_diff.views.row_grids import MAX_CELL_LENGTH, read_row_grids
+from pudl_diff.views.html.row_grids import MAX_CELL_LENGTH, read_row_grids
 
 
 def read_grids(saved, **options):

@@ -7,9 +7,9 @@ import pytest
 from support.report_fixtures import build_frames_report, build_report, write_dataset
 from support.tables import write_table
 
-from pudl_diff.views.findings import list_findings
-from pudl_diff.views.summary import ReportSummary
-from pudl_diff.views.terminal import format_report
+from pudl_diff.insights.findings import list_findings
+from pudl_diff.insights.summary import ReportSummary
+from pudl_diff.views.text.terminal import format_report
 
 TABLE = pl.DataFrame({"id": [1, 2], "n": [5, 6]})
 

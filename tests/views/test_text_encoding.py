@@ -39,7 +39,7 @@ def test_text_file_is_displayed_without_charset(browser, web, report, name, outp
     assert COLUMN in expected
     assert "\N{BYTE ORDER MARK}" not in expected
     with browser.new_page() as page:
-        page.goto(f"{web.bucket()}/{name}")
+        page.goto(f"{web.create_bucket()}/{name}")
         assert page.evaluate("document.characterSet") == "UTF-8"
         assert page.text_content("pre") == expected
 
@@ -52,7 +52,7 @@ def test_json_files_are_ascii(report):
 
 
 def test_uploaded_text_files_have_charset(store, report):
-    url = f"{store.bucket()}/report"
+    url = f"{store.create_bucket()}/report"
     assert run_command("--from-report", report, "-o", url).exit_code == 1
     assert [store.content_type(f"{url}/{name}") for name in TEXT_FILES] == [
         "text/plain; charset=utf-8",

@@ -15,7 +15,8 @@ from pudl_diff.analysis.constants import (
     detect_time_shift,
     to_floats,
 )
-from pudl_diff.analysis.profile import (
+from pudl_diff.analysis.transitions import TransitionCounter
+from pudl_diff.dataset_report.profile import (
     ColumnContrast,
     ColumnProfile,
     Constant,
@@ -24,12 +25,11 @@ from pudl_diff.analysis.profile import (
     ValueKind,
     ValuePair,
 )
-from pudl_diff.analysis.transitions import TransitionCounter
-from pudl_diff.concurrency import Commit, combine_commits
-from pudl_diff.parquet.arrays import FloatArray, Mask
 from pudl_diff.parquet.frames import to_mask
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.parquet.types import get_type_category
+from pudl_diff.utilities.arrays import FloatArray, Mask
+from pudl_diff.utilities.concurrency import Commit, combine_commits
 
 _MAX_EXAMPLES = 5
 _MAX_TEXT_LENGTH = 200

@@ -6,8 +6,8 @@ import polars as pl
 
 from pudl_diff.analysis.exact_arithmetic import ArithmeticChecker
 from pudl_diff.errors import SettingsError
-from pudl_diff.parquet.arrays import Mask
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import Mask
 
 _QUOTED_TEXT_PATTERN = re.compile(r"'[^']*'|\"[^\"]*\"")
 # An aggregate would be computed over one batch of rows instead of the table.

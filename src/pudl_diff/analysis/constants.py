@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pudl_diff.analysis.profile import Constant
-from pudl_diff.parquet.arrays import FloatArray, Mask
+from pudl_diff.dataset_report.profile import Constant
+from pudl_diff.utilities.arrays import FloatArray, Mask
 
 _MAX_EXACT_INTEGER = 2**53
 _MAX_DECIMAL_PLACES = 12

@@ -10,13 +10,13 @@ import polars as pl
 import pyarrow as pa
 
 from pudl_diff.analysis.columns import format_values
-from pudl_diff.analysis.profile import Minimap, Partition, RowChange
-from pudl_diff.concurrency import Commit
+from pudl_diff.dataset_report.profile import Minimap, Partition, RowChange
 from pudl_diff.engine import TableComparison
-from pudl_diff.parquet.arrays import Indices, Mask
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.parquet.types import get_polars_compatible_type, get_type_category, unwrap_type
+from pudl_diff.utilities.arrays import Indices, Mask
+from pudl_diff.utilities.concurrency import Commit
 
 MAX_PARTITIONS = 500
 POSITION_BIN_COUNT = 100

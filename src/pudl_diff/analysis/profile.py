@@ -1,222 +1,305 @@
-"""The models of a table's profile, which is saved as JSON with the report."""
+"""Build a table's profile in one streaming pass over its differing rows."""
 
-from typing import Literal
+from collections.abc import Mapping
+from functools import partial
+from itertools import compress
 
-from pudl_diff.config.rules import ReportModel
-from pudl_diff.table_report import RelativePath
+import numpy as np
+import polars as pl
 
-type RowChange = Literal["added", "changed", "removed"]
-type ValueKind = Literal["number", "time", "text", "other"]
+from pudl_diff.analysis.columns import (
+    ColumnTotals,
+    compare_column_distributions,
+    format_rows,
+    get_value_kind,
+    profile_column,
+)
+from pudl_diff.analysis.distribution import (
+    PartitionCounts,
+    PositionHistogram,
+    choose_partition_column,
+)
+from pudl_diff.analysis.hashing import ColumnChecksums, ColumnHasher
+from pudl_diff.analysis.pairing.inference import FileIndexLookup, PairInference
+from pudl_diff.analysis.row_rule_evaluation import RowRuleEvaluator
+from pudl_diff.analysis.rule_evaluation import RuleEvaluator
+from pudl_diff.analysis.sampling import MATCH_KEY_COLUMN, StratifiedReservoir
+from pudl_diff.config.rules import ChangeKind
+from pudl_diff.dataset_report.profile import (
+    CHANGE_COLUMN,
+    DIFFERS_PREFIX,
+    LEFT_PREFIX,
+    RIGHT_PREFIX,
+    SIDE_PREFIXES,
+    UNEXPECTED_COLUMN,
+    ColumnContrast,
+    ColumnProfile,
+    ColumnSet,
+    InferredPairs,
+    RowChange,
+    TableProfile,
+)
+from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
+from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import Hashes, Mask
+from pudl_diff.utilities.concurrency import Commit, combine_commits
 
-# The sample file's columns. A prefix goes before each of a table's own column names.
-CHANGE_COLUMN = "change"
-UNEXPECTED_COLUMN = "unexpected"
-LEFT_PREFIX = "left:"
-RIGHT_PREFIX = "right:"
-DIFFERS_PREFIX = "differs:"
-SIDE_PREFIXES = {"left": LEFT_PREFIX, "right": RIGHT_PREFIX}
-# The pairs file also has each row's index in its row file.
-INDEX_COLUMNS = {"left": "left_index", "right": "right_index"}
-
-
-class ValuePair(ReportModel):
-    """A left value, a right value, and the number of such changes. Values are text or null."""
-
-    left: str | None
-    right: str | None
-    count: int
-
-
-class Example(ReportModel):
-    """One changed cell."""
-
-    key: list[str | None]
-    left: str | None
-    right: str | None
-
-
-class Constant(ReportModel):
-    """A number that explains most of a column's changes, and how many examined ones it matches."""
-
-    value: float
-    count: int
-    precision: Literal["exact", "rounded", "approximate"] = "approximate"
-    """`exact` allows only for floating-point error, and `rounded` also for the last decimal place
-    of the values. `approximate` is within 1 part in 10,000, as in formats before 1.3.0."""
-
-
-class ColumnProfile(ReportModel):
-    """How one column differs among the rows that share a key."""
-
-    name: str
-    kind: ValueKind
-    changed: int
-    share: float
-    """`changed` as a fraction of the rows whose key is on both sides."""
-    to_null: int
-    from_null: int
-    alone: int
-    """Rows in which no other column changed."""
-    non_finite_count: int = 0
-    """Rows in which a number changed to or from NaN or an infinity."""
-    largest_difference: float | None = None
-    """For numbers, the finite `right - left` farthest from zero. Exact, like all above."""
-    all_pairs: list[ValuePair] | None = None
-    """Every old-to-new pair with its exact count. Null if there are over 200 distinct pairs, or a
-    value is nested or over 200 characters long, and before version 1.3.0."""
-    examined: int
-    """The number of changes that the fields below describe. If below `changed`, it is a seeded
-    sample: the first `examined` rows of the sample file, or of the pairs file, that differ here."""
-    pairs: list[ValuePair] = []
-    """The most frequent pairs, and since version 1.4.0 the most frequent to and from null."""
-    examples: list[Example] = []
-    typical_difference: float | None = None
-    """For numbers, the median of `|right - left|`."""
-    factor: Constant | None = None
-    offset: Constant | None = None
-    shift_seconds: Constant | None = None
-    case_only: int = 0
-    space_only: int = 0
-    normalization_only: int = 0
-    """Changes between strings with the same NFKC form, other than those of `space_only`."""
-
-    @property
-    def is_sampled(self) -> bool:
-        """Whether the pairs, patterns and typical difference come from a sample."""
-        return self.examined < self.changed
+_MAX_SAMPLE_BYTES = 48_000_000
+_MAX_COLUMN_SETS = 10
+_RULE_KINDS: dict[RowChange, ChangeKind] = {
+    "changed": "values_changed",
+    "added": "rows_added",
+    "removed": "rows_removed",
+}
 
 
-class ValueCount(ReportModel):
-    """How often a value occurs among the removed rows and among the added."""
+class Profiler:
+    """A sink that keeps exact counts, and a bounded sample for all other statistics."""
 
-    value: str | None
-    removed: int
-    added: int
+    def __init__(
+        self, comparison: TableComparison, rule_evaluator: RuleEvaluator, partition_by: str | None
+    ) -> None:
+        self._comparison = comparison
+        self._rule_evaluator = rule_evaluator
+        self._partition_by = partition_by or choose_partition_column(comparison)
+        fields = [table.fields for table in comparison.tables.values()]
+        self._value_kinds = {
+            name: get_value_kind(*(side[name].type for side in fields if name in side))
+            for name in comparison.column_names
+        }
+        capacity_bytes = min(_MAX_SAMPLE_BYTES, max(comparison.budget.total_bytes // 16, 1_000_000))
+        self._samples = {change: StratifiedReservoir(capacity_bytes) for change in _RULE_KINDS}
+        self._totals = {name: ColumnTotals(kind) for name, kind in self._value_kinds.items()}
+        self._hasher = ColumnHasher(comparison)
+        self._checksums = ColumnChecksums(self._hasher.names)
+        self._pairing = PairInference(comparison, self._hasher, self._value_kinds, capacity_bytes)
+        self._position_histogram = PositionHistogram(comparison)
+        self._partitions = (
+            PartitionCounts(comparison, self._partition_by)
+            if self._partition_by is not None
+            else None
+        )
+        self.rules = RowRuleEvaluator(self._rule_evaluator, comparison)
 
+    def prepare_changed_rows(
+        self, left: RowBatch, right: RowBatch, difference_masks: Mapping[str, Mask]
+    ) -> Commit:
+        """Return the commit that counts changed rows."""
+        has_change, has_second_change = np.zeros((2, left.row_count), np.bool_)
+        for mask in difference_masks.values():
+            has_second_change |= has_change & mask
+            has_change |= mask
+        commits = (
+            self._totals[name].prepare_values(
+                left.get_column(name), right.get_column(name), mask, ~has_second_change
+            )
+            for name, mask in difference_masks.items()
+        )
+        return combine_commits(
+            *commits,
+            partial(self._pairing.collector.skip_changed_rows, left.row_count),
+            self._prepare_rows("changed", {"left": left, "right": right}, difference_masks),
+        )
 
-class ColumnContrast(ReportModel):
-    """Without a key: how one column differs between the sampled removed and added rows."""
+    def prepare_unmatched_rows(self, side: Side, rows: RowBatch) -> Commit:
+        """Return the commit that counts removed or added rows."""
+        column_hashes, commits = None, []
+        if not self._comparison.spec.key:
+            column_hashes = self._hasher.hash_rows(rows)
+            commits.append(self._checksums.prepare_rows(side, column_hashes))
+        return combine_commits(
+            *commits,
+            self._pairing.collector.prepare_rows(side, rows, column_hashes),
+            self._prepare_rows("removed" if side == "left" else "added", {side: rows}, {}),
+        )
 
-    name: str
-    kind: ValueKind
-    unmatched: int
-    """Values on the smaller side that have no equal on the other. Zero if the column has the
-    same values in all removed rows as in all added rows."""
-    values: list[ValueCount] = []
-    """The values whose counts differ most."""
-    differing_value_count: int = 0
-    """The distinct values whose counts differ. Zero before version 1.4.0."""
-    removed_nulls: int
-    added_nulls: int
-    removed_median: float | None = None
-    added_median: float | None = None
+    def mark_one_sided(self) -> None:
+        """Stop collecting unmatched rows for pairing, as only one side has any."""
+        self._pairing.collector.is_enabled = False
 
+    def build_profile(
+        self,
+        counts: RowCounts,
+        *,
+        sample_path: str | None,
+        left_runs: list[tuple[RowChange, int]],
+        right_runs: list[tuple[RowChange, int]],
+    ) -> tuple[TableProfile, pl.DataFrame | None]:
+        """Pass the rows' counts to the rule evaluator, and return the profile and its sample."""
+        self._rule_evaluator.counts.update(self.rules.counts)
+        key = self._comparison.spec.key
+        samples = {
+            c: rows
+            for c, sample in self._samples.items()
+            if (rows := sample.get_rows()) is not None
+        }
+        uniform_samples = {
+            change: rows.head(self._samples[change].stratum_size)
+            for change, rows in samples.items()
+        }
+        changed, removed = uniform_samples.get("changed"), uniform_samples.get("removed")
+        differing_columns = self._checksums.find_differing_columns()
+        profile = TableProfile(
+            key=list(key),
+            column_kinds=self._value_kinds,
+            columns=[
+                self._build_column_profile(n, counts, samples["changed"])
+                for n, _ in counts.changed_by_column.most_common()
+            ],
+            together=[]
+            if changed is None
+            else self._count_column_sets(changed, list(counts.changed_by_column)),
+            together_is_sampled=changed is not None and changed.height < counts.changed,
+            contrasts=self._compare_distributions(uniform_samples, differing_columns),
+            differing_columns=differing_columns,
+            other_columns_match=self._are_rows_equal_without(
+                differing_columns, counts, uniform_samples
+            ),
+            partition_by=self._partition_by,
+            partition_is_year=bool(self._partitions and self._partitions.is_year),
+            partitions=self._partitions.build_partitions() if self._partitions else [],
+            other_partitions=self._partitions.get_overflow_counts() if self._partitions else None,
+            minimap=self._position_histogram.build_minimap() if key and samples else None,
+            removed_keys=[]
+            if removed is None
+            else format_rows([removed[LEFT_PREFIX + n] for n in key]),
+            sampled={change: rows.height for change, rows in uniform_samples.items()},
+            sample_path=sample_path,
+            left_runs=left_runs,
+            right_runs=right_runs,
+        )
+        return profile, self._build_sample_frame(samples) if samples else None
 
-class ColumnSet(ReportModel):
-    """Columns that changed together, and in how many rows exactly these did."""
+    def infer_pairs(
+        self, profile: TableProfile, counts: RowCounts, get_file_indices: FileIndexLookup
+    ) -> tuple[InferredPairs, pl.DataFrame] | None:
+        """Return the profile of the inferred pairs and their rows, or None if there are none."""
+        new_years = [int(p.value) for p in profile.partitions if p.is_new and p.value]
+        return self._pairing.infer_pairs(counts, new_years, get_file_indices)
 
-    columns: list[str]
-    rows: int
-    inclusive_row_count: int | None = None
-    """The rows in which all of these changed, whether or not other columns did."""
+    def _prepare_rows(
+        self,
+        change: RowChange,
+        rows_by_side: Mapping[Side, RowBatch],
+        difference_masks: Mapping[str, Mask],
+    ) -> Commit:
+        rows = rows_by_side["left" if change == "removed" else "right"]
+        positions = rows.positions
+        match_key_indices, count_match_keys = self.rules.classify_rows(
+            _RULE_KINDS[change], rows_by_side, difference_masks
+        )
+        return combine_commits(
+            count_match_keys,
+            self._position_histogram.prepare_rows(change, positions, difference_masks),
+            *([self._partitions.prepare_rows(change, rows)] if self._partitions else []),
+            self._samples[change].prepare_rows(
+                {SIDE_PREFIXES[side]: frame for side, frame in rows_by_side.items()},
+                positions,
+                match_key_indices,
+                {DIFFERS_PREFIX + name: mask for name, mask in difference_masks.items()},
+            ),
+        )
 
+    def _build_column_profile(
+        self, name: str, counts: RowCounts, sample: pl.DataFrame
+    ) -> ColumnProfile:
+        rows = sample[DIFFERS_PREFIX + name].arg_true().head(self._samples["changed"].stratum_size)
+        values = (
+            sample[LEFT_PREFIX + name][rows],
+            sample[RIGHT_PREFIX + name][rows],
+        )
+        keys = [sample[RIGHT_PREFIX + key_column][rows] for key_column in self._comparison.spec.key]
+        matched_row_count = counts.changed + counts.unchanged
+        return profile_column(
+            name,
+            self._totals[name],
+            counts.changed_by_column[name],
+            matched_row_count,
+            values,
+            keys,
+        )
 
-class Rename(ReportModel):
-    """A removed column and an added one that contain mostly equal values."""
+    def _count_column_sets(self, sample: pl.DataFrame, names: list[str]) -> list[ColumnSet]:
+        mask_columns = [DIFFERS_PREFIX + name for name in names]
+        set_counts = sample.group_by(mask_columns, maintain_order=True).len()
+        set_counts = set_counts.sort("len", descending=True, maintain_order=True)
+        column_sets = []
+        for *is_changed, row_count in set_counts.head(_MAX_COLUMN_SETS).rows():
+            supersets = set_counts.filter(pl.all_horizontal(compress(mask_columns, is_changed)))
+            column_sets.append(
+                ColumnSet(
+                    columns=list(compress(names, is_changed)),
+                    rows=row_count,
+                    inclusive_row_count=int(supersets["len"].sum()),
+                )
+            )
+        return column_sets
 
-    left: str
-    right: str
-    agreement: float
-    """The estimated fraction of values that they share, row for row."""
+    def _are_rows_equal_without(
+        self, names: list[str], counts: RowCounts, samples: Mapping[RowChange, pl.DataFrame]
+    ) -> bool:
+        """Return whether all removed and added rows are provably equal without columns `names`."""
+        if not names or counts.added != counts.removed:
+            return False
+        if len(names) == 1:
+            return self._checksums.is_only_difference(names[0])
+        if samples["added"].height + samples["removed"].height < counts.added + counts.removed:
+            return False
+        comparison = self._comparison
+        other_names = [name for name in comparison.spec.columns if name not in names]
 
+        def hash_sample(side: Side, change: RowChange) -> Hashes:
+            columns = [
+                samples[change][SIDE_PREFIXES[side] + name].alias(name) for name in other_names
+            ]
+            return np.sort(
+                comparison.hash_columns(comparison.create_rows(side, columns), other_names)
+            )
 
-class Partition(ReportModel):
-    """Differing rows with one value of the partition column. Changed rows count by the new."""
+        removed, added = hash_sample("left", "removed"), hash_sample("right", "added")
+        return np.array_equal(removed, added)
 
-    value: str | None
-    added: int = 0
-    changed: int = 0
-    removed: int = 0
-    is_new: bool = False
-    """True for a year later than any on the left."""
+    def _compare_distributions(
+        self, samples: Mapping[RowChange, pl.DataFrame], differing_columns: list[str]
+    ) -> list[ColumnContrast]:
+        if self._comparison.spec.key or "removed" not in samples or "added" not in samples:
+            return []
+        contrasts = [
+            compare_column_distributions(
+                name,
+                self._value_kinds[name],
+                samples["removed"][LEFT_PREFIX + name],
+                samples["added"][RIGHT_PREFIX + name],
+                are_distributions_equal=name not in differing_columns,
+            )
+            for name in sorted(self._comparison.spec.columns)
+        ]
+        return sorted(contrasts, key=lambda contrast: -contrast.unmatched)
 
-
-class Minimap(ReportModel):
-    """Differing rows by position, in equal bins from a table's first row to its last.
-
-    Removed rows are binned by their position on the left, the others by that on the right.
-    """
-
-    added: list[int]
-    changed: list[int]
-    removed: list[int]
-    columns: dict[str, list[int]]
-    """Changed rows per bin, for each column that changed."""
-
-
-class SuggestedKey(ReportModel):
-    """Columns that have no null and no duplicate on either side, in the rows that were checked."""
-
-    columns: list[str]
-    is_verified_on_all_rows: bool
-    """If false, only removed and added rows were checked."""
-    row_count: int
-    """The rows of both sides that were checked."""
-
-
-class InferredPairs(ReportModel):
-    """Removed and added rows that appear to be the same row. They still count as both.
-
-    With a key, the rows of a pair differ only in key columns. Without one, in few columns.
-    """
-
-    pair_count: int
-    sampled_row_count: int | None = None
-    """If set, every figure here describes a sample of this many removed rows. Otherwise all rows
-    were examined, and no pair was inferred for the other removed and added rows."""
-    columns: list[ColumnProfile]
-    """The columns that differ within pairs, most changed first. `share` is of `pair_count`."""
-    suggested_key: SuggestedKey | None = None
-    path: RelativePath | None = None
-    """A Parquet file of all `pair_count` pairs. It has the `left:`, `right:` and `differs:` columns
-    of the sample file, and each row's index in its row file as `left_index` and `right_index`."""
-
-
-class TableProfile(ReportModel):
-    """The details of a table's differences beyond the report's counts."""
-
-    key: list[str]
-    column_kinds: dict[str, ValueKind]
-    """Every column of either side: the right's in order, then the removed ones."""
-    columns: list[ColumnProfile] = []
-    """The changed columns, most changed first."""
-    together: list[ColumnSet] = []
-    """The most frequent sets of changed columns."""
-    together_is_sampled: bool = False
-    contrasts: list[ColumnContrast] = []
-    differing_columns: list[str] = []
-    """Without a key: the columns whose values differ between all removed and all added rows."""
-    other_columns_match: bool = False
-    """Whether the removed and added rows are known to be equal without `differing_columns`."""
-    inferred_pairs: InferredPairs | None = None
-    renames: list[Rename] = []
-    """Only in formats before 1.3.0, which added `renamed_columns` to the schema diff."""
-    partition_by: str | None = None
-    partition_is_year: bool = False
-    partitions: list[Partition] = []
-    other_partitions: Partition | None = None
-    """The totals of the partitions past the limit on their number."""
-    minimap: Minimap | None = None
-    removed_keys: list[list[str | None]] = []
-    """The keys of a few removed rows."""
-    sample_path: RelativePath | None = None
-    """A Parquet file of differing rows in seeded random order, so that any head of one kind of
-    change is a uniform sample. Its columns are `change`, `unexpected` (no rule covers the row),
-    `left:<name>` and `right:<name>` for every column, and `differs:<name>` for changed ones."""
-    sampled: dict[RowChange, int] = {}
-    """How many of the file's first rows of each kind are a uniform sample. Later ones
-    show a rarely changed column or an unexpected change."""
-    left_runs: list[tuple[RowChange, int]] = []
-    """The kinds of the left row file's rows, run-length encoded. Changed rows are in the same
-    order in both row files."""
-    right_runs: list[tuple[RowChange, int]] = []
+    def _build_sample_frame(self, samples: Mapping[RowChange, pl.DataFrame]) -> pl.DataFrame:
+        comparison = self._comparison
+        uncovered_indices = [
+            self.rules.key_indices[s]
+            for s in self._rule_evaluator.find_uncovered_keys() & self.rules.key_indices.keys()
+        ]
+        frames = [
+            rows.with_columns(pl.lit(change).alias(CHANGE_COLUMN))
+            for change, rows in samples.items()
+        ]
+        frames += [
+            pl.DataFrame(comparison.create_empty_rows(side).get_columns(SIDE_PREFIXES[side]))
+            for side in SIDES
+        ]
+        rows = pl.concat(frames, how="diagonal")
+        columns = [
+            rows[CHANGE_COLUMN],
+            rows[MATCH_KEY_COLUMN].is_in(uncovered_indices).alias(UNEXPECTED_COLUMN),
+        ]
+        present_names = set(rows.columns)
+        for name in comparison.column_names:
+            columns += [
+                rows[p + name] for p in (LEFT_PREFIX, RIGHT_PREFIX) if p + name in present_names
+            ]
+            if DIFFERS_PREFIX + name in present_names:
+                columns.append(rows[DIFFERS_PREFIX + name].fill_null(False))
+        return pl.DataFrame(columns)

@@ -14,12 +14,12 @@ import polars as pl
 
 from pudl_diff.analysis.chance import compute_kappa
 from pudl_diff.analysis.columns import get_value_kind
+from pudl_diff.dataset_report.table import ColumnRename
 from pudl_diff.engine import SIDES, Side, TableComparison
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Mask
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.parquet.types import get_type_category
-from pudl_diff.table_report import ColumnRename
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Mask
 
 _SAMPLE_SIZE = 2048
 _MIN_AGREEMENT = 0.6

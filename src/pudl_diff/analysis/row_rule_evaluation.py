@@ -9,12 +9,12 @@ import numpy as np
 
 from pudl_diff.analysis.conditions import CellPredicate, RowPredicate
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator, RuleMatchKey
-from pudl_diff.concurrency import Commit
 from pudl_diff.config.rules import ChangeKind
+from pudl_diff.dataset_report.table import TableWarning
 from pudl_diff.engine import SIDES, Side, TableComparison
-from pudl_diff.parquet.arrays import Indices, Mask, union_masks
 from pudl_diff.parquet.rows import RowBatch
-from pudl_diff.table_report import TableWarning
+from pudl_diff.utilities.arrays import Indices, Mask, union_masks
+from pudl_diff.utilities.concurrency import Commit
 
 
 class RowRuleEvaluator:

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from pudl_diff.analysis.columns import is_identifier, is_period_column
-from pudl_diff.concurrency import check_cancelled
-from pudl_diff.memory import MemoryBudget
-from pudl_diff.parquet.arrays import Hashes
 from pudl_diff.parquet.reader import TableReader
 from pudl_diff.parquet.table import Table
 from pudl_diff.parquet.text import cast_to_text
+from pudl_diff.utilities.arrays import Hashes
+from pudl_diff.utilities.concurrency import check_cancelled
+from pudl_diff.utilities.memory import MemoryBudget
 
 SKETCH_SIZE = 4096
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pudl_diff.config.defaults import STAMPED_COLUMNS, STAMPED_TABLE
 from pudl_diff.config.rules import ChangeKind, ExpectedChange, Rules, matches_table_pattern
-from pudl_diff.formatting import format_count
-from pudl_diff.table_report import RuleMatch, SchemaDiffSummary
+from pudl_diff.dataset_report.table import RuleMatch, SchemaDiffSummary
+from pudl_diff.utilities.formatting import format_count
 
 DEFAULT_REASON = "each PUDL build writes its own version"
 _DEFAULT_CHANGES: tuple[ChangeKind, ...] = (

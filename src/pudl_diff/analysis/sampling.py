@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from pudl_diff.analysis.hashing import splitmix64
-from pudl_diff.concurrency import Commit
-from pudl_diff.parquet.arrays import Hashes, Indices, Mask
 from pudl_diff.parquet.frames import copy_buffers, estimate_frame_bytes, filter_frame, to_mask
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import Hashes, Indices, Mask
+from pudl_diff.utilities.concurrency import Commit
 
 MAX_SAMPLE_ROWS = 10_000
 MATCH_KEY_COLUMN = "match_key"

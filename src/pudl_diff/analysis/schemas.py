@@ -4,11 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pudl_diff.config.rules import TableRule
-from pudl_diff.datasets.descriptor import DeclaredSchema
-from pudl_diff.engine import Side
-from pudl_diff.errors import SettingsError, format_suggestion
-from pudl_diff.parquet.table import Table
-from pudl_diff.table_report import (
+from pudl_diff.dataset_report.table import (
     ColumnRename,
     DescriptorAspect,
     DescriptorChange,
@@ -17,6 +13,10 @@ from pudl_diff.table_report import (
     SchemaDiffSummary,
     TableWarning,
 )
+from pudl_diff.datasets.descriptor import DeclaredSchema
+from pudl_diff.engine import Side
+from pudl_diff.errors import SettingsError, format_suggestion
+from pudl_diff.parquet.table import Table
 
 
 class KeyChoice(NamedTuple):

@@ -5,9 +5,9 @@ from functools import partial
 
 import polars as pl
 
-from pudl_diff.analysis.profile import ValuePair
-from pudl_diff.concurrency import Commit
+from pudl_diff.dataset_report.profile import ValuePair
 from pudl_diff.parquet.text import cast_to_text
+from pudl_diff.utilities.concurrency import Commit
 
 MAX_DISTINCT_PAIRS = 200
 MAX_VALUE_LENGTH = 200

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeIs, Unpack
 
 from pudl_diff.api.results import DatasetDiff, ScratchDirectory, TableDiff
-from pudl_diff.builds.build import is_local_build
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.defaults import FRAME_TABLE_NAME
 from pudl_diff.config.options import ResolvedOptions, reject_unknown_settings, resolve_options
 from pudl_diff.datasets.dataset import Dataset, open_dataset, open_descriptor
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError, SettingsError
-from pudl_diff.explain.lineage import read_lineage
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.runs.local import run_comparison
+from pudl_diff.insights.lineage import read_lineage
+from pudl_diff.insights.suggested_rules.file import validate_rules_path
+from pudl_diff.pudl.builds import is_local_build
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views.renderers import get_renderers
-from pudl_diff.views.suggested_rules.file import validate_rules_path
 
 type Location = str | os.PathLike[str]
 
@@ -131,10 +131,10 @@ def _compare_inputs(left: Any, right: Any, settings: Settings, *, tables_only: b
             if _is_location(argument):
                 dataset = open_dataset(Root.at(argument), use_cache=settings.get("cache", True))
             else:
-                from pudl_diff.runs.frames import open_frame_dataset
+                from pudl_diff.comparison.frames import open_frame_dataset
 
                 directory = Path(stack.enter_context(create_scratch_directory()))
-                rule = resolved.options.for_table(table_name)
+                rule = resolved.options.resolve_table_rule(table_name)
                 dataset = open_frame_dataset(argument, directory, side, rule)
             if tables_only and not (dataset.is_single_file or dataset.error):
                 raise SettingsError(

@@ -7,27 +7,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pudl_diff.analysis.profile import TableProfile
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.dataset_report.profile import TableProfile
+from pudl_diff.dataset_report.table import TableDiffReport, Verdict
 from pudl_diff.errors import SettingsError, format_suggestion
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.storage.scratch import create_scratch_directory
-from pudl_diff.table_report import TableDiffReport, Verdict
-from pudl_diff.views.change_groups import GroupSummary
-from pudl_diff.views.explanation import Explanation
-from pudl_diff.views.markdown import render_markdown_summary
-from pudl_diff.views.suggested_rules.file import (
+from pudl_diff.insights.explanation import Explanation
+from pudl_diff.insights.groups.summary import GroupSummary
+from pudl_diff.insights.suggested_rules.file import (
     render_suggested_rules,
     validate_rules_path,
     write_suggested_rules,
 )
-from pudl_diff.views.summary import format_headline
-from pudl_diff.views.terminal import format_report
+from pudl_diff.insights.summary import format_headline
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.storage.scratch import create_scratch_directory
+from pudl_diff.views.text.markdown import render_markdown_summary
+from pudl_diff.views.text.terminal import format_report
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from pudl_diff.reports.row_reader import DifferingRows
+    from pudl_diff.report_directory.row_reader import DifferingRows
 
 type FrameKind = Literal["polars", "lazy", "pandas"]
 
@@ -144,7 +144,7 @@ class TableDiff(_ClosableResult):
 
     @cached_property
     def _rows(self) -> DifferingRows:
-        from pudl_diff.reports.row_reader import DifferingRows
+        from pudl_diff.report_directory.row_reader import DifferingRows
 
         return DifferingRows(self._saved, self.report, self.profile, self._scratch.path)
 

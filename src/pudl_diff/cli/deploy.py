@@ -7,7 +7,7 @@ import click
 from pudl_diff.cli.options import add_comparison_options
 from pudl_diff.cli.process import handle_exit_codes
 from pudl_diff.config import defaults
-from pudl_diff.formatting import escape_control_characters
+from pudl_diff.utilities.formatting import escape_control_characters
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -181,8 +181,8 @@ def main(
     logging.basicConfig(level=loglevel.upper(), format="%(levelname)s %(name)s: %(message)s")
     configure_process()
     from pudl_diff.cli import diff_actions as actions
-    from pudl_diff.reports.layout import REPORT_HTML
-    from pudl_diff.views.suggested_rules.file import validate_rules_path
+    from pudl_diff.insights.suggested_rules.file import validate_rules_path
+    from pudl_diff.report_directory.layout import REPORT_HTML
 
     if billing_project:
         context = click.get_current_context()

@@ -8,24 +8,24 @@ from typing import Any
 
 import click
 
-from pudl_diff.builds.build import is_local_build
 from pudl_diff.cli.process import print_note
+from pudl_diff.comparison.copies import copy_datasets
+from pudl_diff.comparison.local import ProgressCallback, run_comparison
 from pudl_diff.config import defaults, environment
 from pudl_diff.config.options import resolve_options
 from pudl_diff.datasets.dataset import open_descriptor
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import InvalidInputError, SettingsError
-from pudl_diff.explain.lineage import read_lineage
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.reports.layout import MANIFEST_PATH, REPORT_HTML, REPORT_SUMMARY
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.writer import ReportDirectory
-from pudl_diff.runs.copies import copy_datasets
-from pudl_diff.runs.local import ProgressCallback, run_comparison
+from pudl_diff.insights.lineage import read_lineage
+from pudl_diff.insights.suggested_rules.file import write_suggested_rules
+from pudl_diff.pudl.builds import is_local_build
+from pudl_diff.report_directory.layout import MANIFEST_PATH, REPORT_HTML, REPORT_SUMMARY
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.storage.scratch import create_scratch_directory
-from pudl_diff.views.markdown import render_markdown_summary
+from pudl_diff.utilities.formatting import escape_control_characters
 from pudl_diff.views.renderers import get_renderers
-from pudl_diff.views.suggested_rules.file import write_suggested_rules
+from pudl_diff.views.text.markdown import render_markdown_summary
 
 
 def compare_from_options(
@@ -119,7 +119,7 @@ def load_report(location: str, output_path: str | None, *, html: bool) -> SavedR
 
 
 def _add_html_report(saved: SavedReport) -> None:
-    if not saved.root.supports_locking:
+    if not saved.root.store.supports_locking:
         raise SettingsError("For --html of a remote report, pass -o with a directory to copy it to")
     directory = ReportDirectory(saved.root)
     # A copy without the subdirectory has lost its manifest, and may have the complete page.
@@ -159,7 +159,7 @@ def display_report(
     elif output_format == "markdown":
         click.echo(render_markdown_summary(saved), nl=False)
     else:
-        from pudl_diff.views.terminal import print_report
+        from pudl_diff.views.text.terminal import print_report
 
         print_report(saved, verbose=verbose, color=color)
 

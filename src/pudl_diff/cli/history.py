@@ -7,7 +7,7 @@ import click
 from pudl_diff.cli.process import handle_exit_codes
 
 if TYPE_CHECKING:
-    from pudl_diff.views.history_text import OutputFormat
+    from pudl_diff.views.text.history import OutputFormat
 
 
 def _parse_key(

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from pudl_diff.config import defaults, environment
-from pudl_diff.formatting import format_bytes
+from pudl_diff.utilities.formatting import format_bytes
 
 _COMPARISON_OPTIONS = (
     click.option(

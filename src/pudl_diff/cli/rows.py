@@ -8,13 +8,13 @@ from pathlib import Path
 from pudl_diff.analysis.conditions import RowPredicate
 from pudl_diff.cli.process import print_note
 from pudl_diff.config.rules import matches_table_pattern
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.errors import ReportError, SettingsError, format_suggestion
-from pudl_diff.formatting import format_count, format_list
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.row_reader import ROW_KINDS, DifferingRows, MissingColumnError
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.row_reader import ROW_KINDS, DifferingRows, MissingColumnError
 from pudl_diff.storage.scratch import create_scratch_directory
-from pudl_diff.views import row_listing
+from pudl_diff.utilities.formatting import format_count, format_list
+from pudl_diff.views.text import rows as row_listing
 
 
 def print_differing_rows(

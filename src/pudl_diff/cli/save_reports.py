@@ -5,7 +5,7 @@ import click
 from pudl_diff.cli.process import handle_exit_codes
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.save import save_reports
-from pudl_diff.formatting import escape_control_characters
+from pudl_diff.utilities.formatting import escape_control_characters
 
 
 @click.command()

@@ -20,7 +20,7 @@ from pudl_diff.config.rules import (
     matches_table_pattern,
 )
 from pudl_diff.errors import SettingsError, format_suggestion
-from pudl_diff.formatting import format_bytes
+from pudl_diff.utilities.formatting import format_bytes
 
 
 class DiffOptions(SettingsModel):
@@ -76,7 +76,7 @@ class DiffOptions(SettingsModel):
         ]
         return [condition for condition in dict.fromkeys(conditions) if condition is not None]
 
-    def for_table(self, name: str) -> TableRule:
+    def resolve_table_rule(self, name: str) -> TableRule:
         """Merge the settings that apply to the table `name`. Options override the rules."""
         rules = [
             rule

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pudl_diff.errors import SettingsError, format_error, format_validation_error
-from pudl_diff.formatting import format_bytes
+from pudl_diff.utilities.formatting import format_bytes
 
 MAX_RULES_FILE_BYTES = 10_000_000
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pudl_diff.concurrency import check_cancelled
-from pudl_diff.storage import thrift
+from pudl_diff.parquet import thrift
 from pudl_diff.storage.base import ByteRange
+from pudl_diff.utilities.concurrency import check_cancelled
 
 # The ids of Thrift fields: in FileMetaData, RowGroup, ColumnChunk and ColumnMetaData.
 _ROW_GROUPS = 4
@@ -43,7 +43,7 @@ class _Chunk(NamedTuple):
     """Its ColumnChunk and ColumnMetaData structs, as offsets in the footer."""
 
 
-class ChunkGuess(NamedTuple):
+class ReuseCandidate(NamedTuple):
     """A range of the remote file, and where a local file probably has the same bytes."""
 
     start: int
@@ -60,7 +60,7 @@ class ChunkGuess(NamedTuple):
 class ReusePlan(NamedTuple):
     """The guesses for one remote file, sorted by offset and disjoint."""
 
-    guesses: list[ChunkGuess]
+    guesses: list[ReuseCandidate]
     changed_columns: set[int]
     """The columns that have no match in a row group where other columns have one."""
 
@@ -78,7 +78,7 @@ def plan_chunk_reuse(
     chunks = sorted(_list_chunks(remote_footer), key=lambda chunk: chunk.start)
     next_offsets = [*(chunk.start for chunk in chunks[1:]), data_bytes]
     sources: dict[int, tuple[Path, int]] = {}
-    page_guesses: dict[int, list[ChunkGuess]] = {}
+    page_guesses: dict[int, list[ReuseCandidate]] = {}
     for path, footer in local_footers.items():
         local_chunks = _list_chunks(footer)
         matches = _match_chunks(chunks, local_chunks)
@@ -97,7 +97,7 @@ def plan_chunk_reuse(
         copies = (remote_footer[start:stop] for start, stop in chunk.footer_ranges)
         suffix = next((copy for copy in copies if len(copy) == next_offset - chunk.stop), b"")
         guesses.append(
-            ChunkGuess(chunk.start, chunk.stop + len(suffix), chunk.column, *source, suffix)
+            ReuseCandidate(chunk.start, chunk.stop + len(suffix), chunk.column, *source, suffix)
         )
         matched_row_groups.add(chunk.row_group)
     return ReusePlan(
@@ -129,7 +129,7 @@ def _match_chunks(
 
 def _match_leading_pages(
     remote_chunks: list[_Chunk], local_chunks: list[_Chunk], path: Path
-) -> Iterator[tuple[int, list[ChunkGuess]]]:
+) -> Iterator[tuple[int, list[ReuseCandidate]]]:
     """Yield the offset of each remote chunk that rows were appended to, and its guessed pages.
 
     Appending extends the last row group, which can be most of a file, but keeps its full pages.
@@ -149,7 +149,7 @@ def _match_leading_pages(
         if chunk.data_start < stop <= chunk.stop:
             spans.append((chunk.data_start, stop, local.data_start))
         guesses = [
-            ChunkGuess(start, stop, chunk.column, path, offset, is_partial=True)
+            ReuseCandidate(start, stop, chunk.column, path, offset, is_partial=True)
             for start, stop, offset in spans
         ]
         yield chunk.start, guesses

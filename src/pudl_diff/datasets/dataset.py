@@ -4,7 +4,7 @@ import logging
 import posixpath
 from dataclasses import dataclass, field, replace
 
-from pudl_diff.dataset_report import DatasetInfo
+from pudl_diff.dataset_report.dataset import DatasetInfo
 from pudl_diff.datasets.descriptor import (
     DESCRIPTOR_NAMES,
     PUBLISHED_DESCRIPTOR_NAME,
@@ -13,8 +13,8 @@ from pudl_diff.datasets.descriptor import (
     read_descriptor,
 )
 from pudl_diff.datasets.discovery import TableFinder, describe_dangling_link
-from pudl_diff.datasets.inventory import Inventory
 from pudl_diff.datasets.paths import (
+    Inventory,
     get_basename,
     has_archive_suffix,
     has_parquet_suffix,
@@ -25,8 +25,8 @@ from pudl_diff.datasets.paths import (
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource
 from pudl_diff.errors import DatasetError, PudlDiffError, format_error
-from pudl_diff.formatting import escape_surrogates
 from pudl_diff.storage.base import AccessDeniedError
+from pudl_diff.utilities.formatting import escape_surrogates
 
 __all__ = ["Dataset", "TableSource", "find_descriptor", "open_dataset", "open_descriptor"]
 
@@ -162,7 +162,7 @@ def _find_top_directory(paths: list[str]) -> str:
 
 def _open_file(root: Root, recorded_root: Root) -> Dataset | None:
     parent, basename = root.split()
-    if not (root.has_directories or has_parquet_suffix(basename)):
+    if not (root.store.has_directories or has_parquet_suffix(basename)):
         return None
     if not basename or not (file := parent.stat(basename)):
         return None
@@ -187,11 +187,13 @@ def _name_root_table(root: Root, recorded_root: Root) -> tuple[str, Root]:
 
 
 def _open_directory(root: Root, recorded_root: Root, *, use_cache: bool) -> Dataset:
-    if root.is_missing_directory():
+    if root.store.is_missing_directory(root.url):
         raise DatasetError(f"{root} doesn't exist")
-    inventory = Inventory.from_root(root) if root.is_listable else Inventory()
+    inventory = Inventory.from_root(root) if root.store.is_listable else Inventory()
     listed_descriptors = filter(None, map(inventory.files.get, DESCRIPTOR_NAMES))
-    descriptor_file = next(listed_descriptors, None) if root.is_listable else find_descriptor(root)
+    descriptor_file = (
+        next(listed_descriptors, None) if root.store.is_listable else find_descriptor(root)
+    )
     if descriptor_file and (target := descriptor_file.dangling_target):
         raise DatasetError(describe_dangling_link(root / descriptor_file.name, target))
     descriptor = (
@@ -216,7 +218,7 @@ def _open_directory(root: Root, recorded_root: Root, *, use_cache: bool) -> Data
         raise DatasetError(f"There is no zip archive at {root}")
     if not tables:
         missing_part = (
-            "tables" if root.is_listable or descriptor else "descriptor to name its tables"
+            "tables" if root.store.is_listable or descriptor else "descriptor to name its tables"
         )
         examples = [f". Skipped {path}: {reason}" for path, reason in skipped_paths.items()]
         examples += [f". {path} is a separate dataset" for path in separate_datasets]

@@ -20,9 +20,9 @@ from pydantic import (
 from pudl_diff.datasets.paths import is_parquet_like
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DatasetError, format_validation_error
-from pudl_diff.formatting import format_bytes
 from pudl_diff.storage.cache import fetch_through_cache
 from pudl_diff.storage.scratch import create_scratch_directory
+from pudl_diff.utilities.formatting import format_bytes
 
 PUBLISHED_DESCRIPTOR_NAME = "pudl_parquet_datapackage.json"
 DESCRIPTOR_NAMES = ("datapackage.json", PUBLISHED_DESCRIPTOR_NAME)

@@ -2,21 +2,13 @@
 
 import filecmp
 import hashlib
+import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from pudl_diff.concurrency import map_concurrently
-from pudl_diff.datasets.copy_manifest import (
-    MANIFEST_NAME,
-    CopiedFile,
-    find_matching_entry,
-    hash_file,
-    read_manifest,
-    write_manifest,
-)
 from pudl_diff.datasets.dataset import Dataset
 from pudl_diff.datasets.descriptor import DESCRIPTOR_NAMES, find_schema_file
 from pudl_diff.datasets.download import (
@@ -25,14 +17,79 @@ from pudl_diff.datasets.download import (
     match_reference_paths,
     require_local_files_unchanged,
 )
-from pudl_diff.datasets.inventory import Inventory, may_contain_parquet
-from pudl_diff.datasets.paths import list_ancestors
+from pudl_diff.datasets.paths import Inventory, list_ancestors, may_contain_parquet
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource
 from pudl_diff.errors import DatasetError, SettingsError
-from pudl_diff.formatting import format_list
+from pudl_diff.utilities.concurrency import map_concurrently
+from pudl_diff.utilities.formatting import format_list
 
 _STAGED_NAME = re.compile(r"\._[0-9a-f]{64}\.partial")
+
+MANIFEST_NAME = ".pudl_diff_copy.json"
+
+
+@dataclass(frozen=True)
+class CopiedFile:
+    """A manifest entry. An interrupted update leaves an old and a new one for the same path."""
+
+    path: str
+    sha256: str
+    version: str | None = None
+    """The local file's version when it had this hash, which spares hashing it again."""
+    source_key: str | None = None
+    """The cache key of the remote object that it is a copy of."""
+
+
+def hash_file(path: Path) -> str:
+    """Return the hexadecimal SHA-256 of a local file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise DatasetError(f"Can't read {path}: {error.strerror}") from error
+
+
+def read_manifest(directory: Root) -> dict[str, list[CopiedFile]]:
+    """Return the entries by path. A directory without a manifest has none.
+
+    Raises:
+        SettingsError: The file is not a valid manifest.
+    """
+    entries: dict[str, list[CopiedFile]] = {}
+    if directory.has_entry(MANIFEST_NAME):
+        try:
+            for fields in json.loads(directory.read(MANIFEST_NAME))["copied_files"]:
+                entry = CopiedFile(**fields)
+                entries.setdefault(entry.path, []).append(entry)
+        except (ValueError, TypeError, KeyError) as error:
+            raise SettingsError(
+                f"{directory / MANIFEST_NAME} is not a valid list of copied files. "
+                "Remove it, or copy to another directory"
+            ) from error
+    return entries
+
+
+def write_manifest(directory: Root, entries: Iterable[CopiedFile], temporary_name: str) -> None:
+    """Replace the manifest atomically, through the file `temporary_name`."""
+    content = json.dumps({"copied_files": [*map(asdict, entries)]}, indent=1)
+    directory.write_atomically(MANIFEST_NAME, content.encode(), temporary_name=temporary_name)
+
+
+def find_matching_entry(
+    directory: Root, file: FileMetadata, entries: list[CopiedFile]
+) -> CopiedFile | None:
+    """Return the entry that has the current content of `file`, with its current version."""
+    if (
+        not entries
+        or directory.get_path(file.name).is_symlink()
+        or not directory.is_inside(file.name)
+    ):
+        return None
+    if entry := next((entry for entry in entries if entry.version == file.version), None):
+        return entry
+    sha256 = hash_file(directory.get_path(file.name))
+    return next((replace(e, version=file.version) for e in entries if e.sha256 == sha256), None)
 
 
 @dataclass(frozen=True)
@@ -116,7 +173,7 @@ def plan_copy(
         )
 
     candidates = [file for file in unrecorded_files if file.name in sources]
-    adopted_files = map_concurrently(adopt_file, candidates, files_root.limits.tables)
+    adopted_files = map_concurrently(adopt_file, candidates, files_root.store.limits.tables)
     existing_files |= {entry.path: entry for entry in adopted_files}
     tables = [
         table
@@ -174,7 +231,9 @@ def copy_to_directory(
     ]
     _delete_staged_files(directory)  # those of a killed run
     try:
-        staged_tables = map_concurrently(stage_table, disjoint_tables, files_root.limits.tables)
+        staged_tables = map_concurrently(
+            stage_table, disjoint_tables, files_root.store.limits.tables
+        )
         entries = [entry for table_entries in staged_tables for entry in table_entries]
         entries += [stage_file(files_root, file) for file in plan.metadata_files]
         for table in plan.tables:

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pudl_diff.concurrency import map_concurrently
 from pudl_diff.datasets import paths
 from pudl_diff.datasets.descriptor import DeclaredSchema, Descriptor, Resource, resolve_reference
-from pudl_diff.datasets.inventory import Inventory, is_temporary, may_contain_parquet
+from pudl_diff.datasets.paths import Inventory, is_temporary, may_contain_parquet
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource
 from pudl_diff.errors import DatasetError
-from pudl_diff.formatting import escape_surrogates
 from pudl_diff.storage.base import PARQUET_MAGIC, AccessDeniedError
+from pudl_diff.utilities.concurrency import map_concurrently
+from pudl_diff.utilities.formatting import escape_surrogates
 
 _EXTENSION_REASON = "its extension is not .parquet, .parq or .pq"
 _DESCRIPTOR_PATH = re.compile(r".+/([^/]+_)?datapackage\.json")
@@ -36,7 +36,7 @@ class TableFinder:
     @property
     def resources(self) -> list[Resource]:
         """The resources to look up. A generated descriptor only replaces a missing listing."""
-        is_used = self.has_declarations or not self.root.is_listable
+        is_used = self.has_declarations or not self.root.store.is_listable
         return self.descriptor.resources if self.descriptor and is_used else []
 
     def find_tables(self) -> dict[str, TableSource]:
@@ -47,7 +47,7 @@ class TableFinder:
         declared_tables = map_concurrently(
             lambda resource: self._find_declared_table(resource, candidates.get(resource.name, [])),
             self.resources,
-            self.root.limits.lookups,
+            self.root.store.limits.lookups,
         )
         tables = {table.name: table for table in declared_tables if table}
         tables |= {name: self._add_unlisted_parts(tables[name], tables) for name in tables}
@@ -196,7 +196,9 @@ class TableFinder:
                 yield escape_surrogates(paths.remove_parquet_suffix(path) or path), path
 
     def _locate_files(self, path: str, *, any_extension: bool) -> list[FileMetadata]:
-        file = self.inventory.files.get(path) if self.root.is_listable else self.root.stat(path)
+        file = (
+            self.inventory.files.get(path) if self.root.store.is_listable else self.root.stat(path)
+        )
         parts = self.inventory.list_parts(path, any_extension=any_extension)
         return [file, *parts] if file else parts
 
@@ -213,7 +215,7 @@ class TableFinder:
         if len(declared_paths) < len(references) or not self._may_be_table(resource):
             declared_paths = []
         default_paths = sorted(candidate_paths, key=paths.has_parquet_suffix)[-1:]
-        if not self.root.is_listable and references and "/" not in resource.name:
+        if not self.root.store.is_listable and references and "/" not in resource.name:
             default_paths = [f"{resource.name}.parquet"]
         schema = (resource.declared or DeclaredSchema()) if self.has_declarations else None
         failed_table = None

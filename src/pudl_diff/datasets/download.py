@@ -9,11 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from pudl_diff.concurrency import (
-    CancellationCheck,
-    map_concurrently,
-    use_cancellation_check,
-)
 from pudl_diff.datasets.partial_download import PartialDownload, read_footer
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource
@@ -21,6 +16,11 @@ from pudl_diff.storage.base import PARQUET_MAGIC
 from pudl_diff.storage.cache import fetch_through_cache
 from pudl_diff.storage.checksums import LocalChecksums, have_equal_checksums
 from pudl_diff.storage.scratch import create_scratch_directory
+from pudl_diff.utilities.concurrency import (
+    CancellationCheck,
+    map_concurrently,
+    use_cancellation_check,
+)
 
 
 class DownloadCache:
@@ -234,7 +234,7 @@ def map_table_files[Result](
     table: TableSource, function: Callable[[Root, FileMetadata], Result]
 ) -> list[Result]:
     """Call `function` for each file of `table`, with the concurrency that suits its store."""
-    worker_count = min(table.root.limits.table_files, len(table.files))
+    worker_count = min(table.root.store.limits.table_files, len(table.files))
     return map_concurrently(partial(function, table.root), table.files, worker_count)
 
 

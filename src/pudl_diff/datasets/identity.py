@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from pudl_diff.dataset_report import DatasetInfo
+from pudl_diff.dataset_report.dataset import DatasetInfo
 from pudl_diff.datasets.dataset import Dataset
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource

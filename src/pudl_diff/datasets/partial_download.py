@@ -5,12 +5,12 @@ from functools import cache, partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from pudl_diff.concurrency import check_cancelled
-from pudl_diff.datasets.chunk_reuse import ChunkGuess, plan_chunk_reuse
+from pudl_diff.datasets.chunk_reuse import ReuseCandidate, plan_chunk_reuse
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.storage.base import PARQUET_MAGIC, ByteRange
 from pudl_diff.storage.checksums import LocalChecksums
 from pudl_diff.storage.object_store import download_ranges
+from pudl_diff.utilities.concurrency import check_cancelled
 
 MIN_REUSE_BYTES = 64 << 10
 """A smaller file is not worth the extra requests."""
@@ -92,15 +92,15 @@ class PartialDownload:
             return True
         # A changed column can keep its sizes and statistics, in some row groups or in all.
         changed_columns |= self._probe_columns(g for g in guesses if not g.is_partial)
-        suspects = [
+        ranges_to_refetch = [
             (g.start, g.stop) for g in guesses if g.is_partial or g.column in changed_columns
         ]
-        if not suspects:
+        if not ranges_to_refetch:
             return False
-        self._fetch(suspects)
+        self._fetch(ranges_to_refetch)
         return self._matches_checksum()
 
-    def _copy_guesses(self, guesses: Iterable[ChunkGuess]) -> None:
+    def _copy_guesses(self, guesses: Iterable[ReuseCandidate]) -> None:
         """Write the guessed bytes. Any that replace fetched ones are restored afterwards."""
         fetched_content = [(r[0], self._read_local(r)) for r in self._fetched_ranges]
         with self._path.open("r+b") as output:
@@ -119,7 +119,7 @@ class PartialDownload:
                 output.seek(offset)
                 output.write(content)
 
-    def _probe_columns(self, guesses: Iterable[ChunkGuess]) -> set[int]:
+    def _probe_columns(self, guesses: Iterable[ReuseCandidate]) -> set[int]:
         """Fetch a sample of each column's largest guessed chunk, and return those that differ."""
         probes = {}
         for guess in sorted(guesses, key=lambda guess: guess.stop - guess.start):

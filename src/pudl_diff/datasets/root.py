@@ -4,13 +4,12 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import quote, urlsplit, urlunsplit
 
-from pudl_diff.concurrency import ConcurrencyLimits
 from pudl_diff.config import environment
 from pudl_diff.errors import DatasetError, SettingsError, format_error
 from pudl_diff.storage.base import (
@@ -105,7 +104,8 @@ class Root:
             raise SettingsError(f"a path or URL can't be used: {format_error(error)}") from error
 
     @property
-    def _store(self) -> Store:
+    def store(self) -> Store:
+        """The store of its scheme, for the properties and calls that need no path under it."""
         return self.archive or get_store(
             self.url, billing_project=self.billing_project, authenticated=self.authenticated
         )
@@ -115,34 +115,9 @@ class Root:
         """`s3`, `gs`, `https` or `http`; empty for a local path."""
         return "" if self.url.startswith("/") else self.url.partition("://")[0]
 
-    @property
-    def limits(self) -> ConcurrencyLimits:
-        """The thread counts that suit its store."""
-        return self._store.limits
-
-    @property
-    def is_listable(self) -> bool:
-        """Whether its store can list a directory."""
-        return self._store.is_listable
-
-    @property
-    def is_writable(self) -> bool:
-        """Whether its store can write and delete files, given the permission."""
-        return self._store.is_writable
-
-    @property
-    def supports_locking(self) -> bool:
-        """Whether `lock_directory` excludes other processes."""
-        return self._store.supports_locking
-
-    @property
-    def has_directories(self) -> bool:
-        """Whether its store's directories are entries of their own, and not key prefixes."""
-        return self._store.has_directories
-
     def __str__(self) -> str:
         """Return the location without any password or token, safe to show and to record."""
-        return self._store.format_url(self.url)
+        return self.store.format_url(self.url)
 
     def __repr__(self) -> str:
         return f"Root({str(self)!r})"
@@ -150,21 +125,17 @@ class Root:
     def __truediv__(self, name: str) -> Self:
         if not name:
             return self
-        return replace(self, url=self._store.join_url(self.url, name), link=None)
+        return replace(self, url=self.store.join_url(self.url, name), link=None)
 
     def split(self) -> tuple[Self, str]:
         """Return the parent and the base name, which is empty at the top level."""
-        parent_url, basename = self._store.split_url(self.url)
+        parent_url, basename = self.store.split_url(self.url)
         return replace(self, url=parent_url, link=None), basename
 
     def get_relative_path(self, url: str) -> str | None:
         """Return the path of `url` relative to the root, or None if it is outside the root."""
-        path = self._store.decode_path(url.removeprefix(f"{self}/"))
+        path = self.store.decode_path(url.removeprefix(f"{self}/"))
         return None if "://" in path or ".." in path.split("/") else path
-
-    def get_browser_url(self) -> str | None:
-        """Return the URL that a served web page can link to, or None if there is none."""
-        return self._store.get_browser_url(self.url)
 
     def get_path(self, name: str = "") -> Path:
         """Return the path of a file in a root that the caller created from a local path."""
@@ -172,11 +143,11 @@ class Root:
 
     def find_local_path(self, name: str = "") -> Path | None:
         """Return the path at which a file can be opened without a download, or None."""
-        return self._store.find_local_path((self / name).url)
+        return self.store.find_local_path((self / name).url)
 
     def find_backing_path(self, name: str) -> Path | None:
         """Return the local file that stores `name`, which may be an archive, or None."""
-        return self._store.find_backing_path((self / name).url)
+        return self.store.find_backing_path((self / name).url)
 
     def open_archive(self, file: FileMetadata) -> Self:
         """Return a root for the members of the zip archive at this location, pinned to `file`."""
@@ -198,83 +169,67 @@ class Root:
 
         A bucket takes one request for each 1,000 objects, and gives no `subdirectories`.
         """
-        if not self.has_directories:
+        if not self.store.has_directories:
             return self._list_entries("", recursive=True)
         listing = self.list_directory()
         for directory in listing.subdirectories:
             try:
                 listing.files.update(self.walk(directory))
             except DatasetError as error:
-                cause = self._store.format_error(error.__cause__ or error, self.url)
+                cause = self.store.format_error(error.__cause__ or error, self.url)
                 listing.errors[directory] = cause
         return listing
 
     def stat(self, name: str) -> FileMetadata | None:
         """Return a file's current metadata, or None if it does not exist."""
         with self._translate_errors("find", name) as url:
-            file = self._store.stat(url)
+            file = self.store.stat(url)
         return file and replace(file, name=name)
 
     def has_entry(self, name: str) -> bool:
         """Return whether a write to `name` would collide with a file, directory or link."""
         with self._translate_errors("find", name) as url:
-            return self._store.has_entry(url)
-
-    def is_missing_directory(self) -> bool:
-        """Return whether the root is known not to be a directory. Any key prefix is a valid one."""
-        return self._store.is_missing_directory(self.url)
-
-    def is_symlink(self) -> bool:
-        """Return whether the root is a symbolic link. `Root.at` resolves links; `/` does not."""
-        return self._store.is_symlink(self.url)
-
-    def find_symlink(self) -> str | None:
-        """Return the path of any symbolic link under the root, or None."""
-        return self._store.find_symlink(self.url)
-
-    def resolve_symlinks(self) -> str:
-        """Return the canonical form of `url`."""
-        return self._store.resolve_symlinks(self.url)
+            return self.store.has_entry(url)
 
     def is_inside(self, name: str) -> bool:
         """Return whether the directory of `name` is under the root once links are resolved."""
-        return self._store.is_inside((self / name).url, self.url)
+        return self.store.is_inside((self / name).url, self.url)
 
     def get_first_part_size(self, name: str) -> int | None:
         """Return the part size of a multipart upload, or None if the store does not report it."""
         with self._translate_errors("find", name) as url:
-            return self._store.get_first_part_size(url)
+            return self.store.get_first_part_size(url)
 
     def has_cryptographic_checksum(self, file: FileMetadata) -> bool:
         """Return whether the checksum that the store lists for `file` is an MD5 of its content."""
         with self._pin_version("find", file) as (url, _):
-            return self._store.has_cryptographic_checksum(url, file)
+            return self.store.has_cryptographic_checksum(url, file)
 
     def get_cache_key(self, file: FileMetadata) -> str | None:
         """Return a key that no other content can have, or None if `file` must not be cached."""
-        return self._store.get_cache_key((self / file.name).url, file)
+        return self.store.get_cache_key((self / file.name).url, file)
 
     def is_copy_of(self, file: FileMetadata, path: Path) -> bool:
         """Return whether `file` is verified, without a download, to be an upload of `path`."""
         with self._translate_errors("verify", file.name) as url:
-            return self._store.is_copy_of(url, file, path)
+            return self.store.is_copy_of(url, file, path)
 
     def read(self, file: str | FileMetadata, byte_range: ByteRange | None = None) -> bytes:
         """Return a file or a range of it. A `FileMetadata` pins the read to its version."""
         if byte_range and byte_range[0] == byte_range[1]:  # HTTP has no empty range
             return b""
         with self._pin_version("read", file) as (url, pinned):
-            return require_range_length(self._store.read(url, byte_range, pinned), byte_range)
+            return require_range_length(self.store.read(url, byte_range, pinned), byte_range)
 
     def download(self, file: str | FileMetadata, target: Path) -> None:
         """Copy a file to `target` and verify it. A `FileMetadata` pins the copy to its version."""
         with self._pin_version("fetch", file) as (url, pinned):
-            self._store.download(url, target, pinned)
+            self.store.download(url, target, pinned)
 
     def finish_download(self, file: FileMetadata, target: Path) -> None:
         """Verify and decode `target`, which range requests filled with the bytes of `file`."""
         with self._pin_version("fetch", file) as (url, _):
-            self._store.finish_download(url, target, file)
+            self.store.finish_download(url, target, file)
 
     def detect_modification(self, file: FileMetadata) -> DatasetError | None:
         """Return the error to raise if `file` was replaced or deleted since it was listed."""
@@ -289,7 +244,7 @@ class Root:
     def write(self, name: str, content: bytes | Path) -> None:
         """Store bytes, or a copy of a local file. A bucket serves it with its content type."""
         with self._translate_errors("write", name) as url:
-            self._store.write(url, content)
+            self.store.write(url, content)
 
     def write_atomically(
         self, name: str, content: bytes | Path, *, temporary_name: str | None = None
@@ -297,36 +252,27 @@ class Root:
         """Write so that no reader sees a partial file, through `temporary_name` if necessary."""
         temporary_file = self / (temporary_name or f"{name}.{uuid.uuid4().hex}.partial")
         with self._translate_errors("write", name) as url:
-            self._store.write_atomically(url, content, temporary_file.url)
+            self.store.write_atomically(url, content, temporary_file.url)
 
     def move_file(self, source: Path, name: str) -> None:
         """Store the local file `source` as `name`. `source` may no longer exist afterwards."""
         with self._translate_errors("write", name) as url:
-            self._store.move_file(source, url)
+            self.store.move_file(source, url)
 
     def delete(self, name: str) -> None:
         """Delete one file, if it exists."""
         with self._translate_errors("delete", name) as url, suppress(FileNotFoundError):
-            self._store.delete(url)
+            self.store.delete(url)
 
     def remove_empty_directories(self, directory: str = "") -> None:
         """Remove the empty directories under `directory`, and itself if it is then empty."""
-        self._store.remove_empty_directories((self / directory).url)
-
-    def lock_directory(self) -> AbstractContextManager[None]:
-        """Create and exclusively lock the root, if it `supports_locking`.
-
-        Raises:
-            BlockingIOError: Another process has the lock.
-            OSError: The directory can't be created or opened.
-        """
-        return self._store.lock_directory(self.url)
+        self.store.remove_empty_directories((self / directory).url)
 
     def _list_entries(self, directory: str, *, recursive: bool) -> DirectoryListing:
         prefix = f"{directory}/" if directory else ""
         listing = DirectoryListing({}, [])
         with self._translate_errors("list", directory) as url:
-            for entry in self._store.list_entries(url, recursive=recursive):
+            for entry in self.store.list_entries(url, recursive=recursive):
                 if isinstance(entry, str):
                     listing.subdirectories.append(prefix + entry)
                 else:
@@ -357,8 +303,8 @@ class Root:
         try:
             yield location.url
         except Exception as error:  # the clients' exceptions have no common base class
-            cause = self._store.format_error(error, location.url)
-            error_type = AccessDeniedError if self._store.is_access_denied(error) else DatasetError
+            cause = self.store.format_error(error, location.url)
+            error_type = AccessDeniedError if self.store.is_access_denied(error) else DatasetError
             raise error_type(f"Can't {operation} {location}: {cause}") from error
 
 

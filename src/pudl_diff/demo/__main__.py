@@ -8,10 +8,10 @@ from pudl_diff.cli.process import handle_exit_codes
 from pudl_diff.datasets.root import Root
 from pudl_diff.demo.job import run_nightly_job
 from pudl_diff.demo.workspace import create_workspace, directory_argument
-from pudl_diff.reports.layout import REPORT_HTML
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.views.summary import format_headline
-from pudl_diff.views.terminal import print_report
+from pudl_diff.insights.summary import format_headline
+from pudl_diff.report_directory.layout import REPORT_HTML
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.views.text.terminal import print_report
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from pudl_diff.builds.labels import NAME_SEPARATOR
 from pudl_diff.demo.history import TableSize, generate_history
-from pudl_diff.demo.lineage import LINEAGE
-from pudl_diff.demo.tables import BuildStage, DemoTable, generate_tables
-from pudl_diff.history.file import serialize_history
-from pudl_diff.history.series import BuildIdentity
-from pudl_diff.reports.layout import HISTORY_PATH, REPORTS_DIRECTORY
+from pudl_diff.demo.tables import LINEAGE, BuildStage, DemoTable, generate_tables
+from pudl_diff.insights.history.file import serialize_history
+from pudl_diff.insights.history.series import BuildIdentity
+from pudl_diff.pudl.report_names import NAME_SEPARATOR
+from pudl_diff.report_directory.layout import HISTORY_PATH, REPORTS_DIRECTORY
 
 _BUILD_TIME = datetime(2026, 6, 16, 8, tzinfo=UTC)
 _HISTORY_LENGTH = 14

@@ -5,7 +5,7 @@ It omits the deploy job, whose defaults are the public buckets.
 
 import dagster as dg
 
-from pudl_diff.demo.lineage import LINEAGE
+from pudl_diff.demo.tables import LINEAGE
 from pudl_diff.orchestration.jobs import build_nightly_definitions
 
 defs = dg.Definitions.merge(

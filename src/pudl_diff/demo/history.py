@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from pudl_diff.history.series import BuildEntry, BuildIdentity
+from pudl_diff.insights.history.series import BuildEntry, BuildIdentity
 
 _RECURRING_TABLE = "core_eia923__fuel_receipts_costs"
 # What changed since the demo's release, by the number of builds before the baseline.

@@ -1,4 +1,4 @@
-"""Synthetic tables in PUDL's style, as they stood in three successive builds."""
+"""Synthetic tables in PUDL's style, as they stood in three successive builds, and their lineage."""
 
 from datetime import date, datetime
 from typing import Literal, NamedTuple
@@ -14,6 +14,24 @@ _STATES = ["CA", "CO", "FL", "IL", "NY", "OH", "PA", "TX", "WA", "WY"]
 _NAME_PREFIXES = ["Cedar", "Eagle", "Granite", "Juniper", "Otter", "Prairie", "Sage", "Willow"]
 _NAME_SUFFIXES = ["Bend", "Bluff", "Creek", "Falls", "Flats", "Point", "Ridge"]
 _FUELS = {"gas": 0.45, "coal": 0.15, "solar": 0.15, "wind": 0.12, "hydro": 0.08, "oil": 0.05}
+
+LINEAGE: dict[str, list[str]] = {
+    "raw_eia860": [],
+    "raw_eia923": [],
+    "raw_epacems": [],
+    "core_pudl__codes_states": [],
+    "core_eia860__scd_plants": ["raw_eia860"],
+    "core_eia923__fuel_receipts_costs": ["raw_eia923"],
+    "core_eia923__monthly_generation": ["raw_eia923"],
+    "core_eia__entity_plants": ["raw_eia860", "core_pudl__codes_states"],
+    "core_eia__entity_utilities": ["raw_eia860"],
+    "core_epacems__hourly_emissions": ["raw_epacems"],
+    "_out_eia__plants_utilities": ["core_eia__entity_plants", "out_eia__yearly_utilities"],
+    "out_eia__yearly_generators": ["core_eia__entity_plants", "core_eia923__monthly_generation"],
+    "out_eia__yearly_plants": ["_out_eia__plants_utilities"],
+    "out_eia__yearly_utilities": ["core_eia__entity_utilities"],
+}
+"""Each asset's parents. Those whose names start with `raw_` or `_` are not tables."""
 
 
 class DemoTable(NamedTuple):

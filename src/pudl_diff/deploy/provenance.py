@@ -10,25 +10,25 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pudl_diff.concurrency import map_concurrently
-from pudl_diff.config import defaults
-from pudl_diff.dataset_report import PudlDiffReport
-from pudl_diff.datasets.dataset import Dataset, TableSource
-from pudl_diff.datasets.identity import Strictness, find_mismatched_field, was_written_since
-from pudl_diff.datasets.root import FileMetadata, Root
-from pudl_diff.errors import DeployError, format_validation_error
-from pudl_diff.formatting import escape_surrogates, format_list
-from pudl_diff.reports.layout import FINGERPRINT_PATH
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.runs.fingerprint import (
+from pudl_diff.comparison.fingerprint import (
     BuildFingerprint,
     TableFingerprint,
     compute_schema_digest,
     compute_unstamped_digest,
 )
+from pudl_diff.config import defaults
+from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.datasets.dataset import Dataset, TableSource
+from pudl_diff.datasets.identity import Strictness, find_mismatched_field, was_written_since
+from pudl_diff.datasets.root import FileMetadata, Root
+from pudl_diff.errors import DeployError, format_validation_error
+from pudl_diff.insights.summary import describe_selection
+from pudl_diff.report_directory.layout import FINGERPRINT_PATH
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.checksums import LocalChecksums, have_equal_checksums
 from pudl_diff.storage.scratch import create_scratch_directory
-from pudl_diff.views.summary import describe_selection
+from pudl_diff.utilities.concurrency import map_concurrently
+from pudl_diff.utilities.formatting import escape_surrogates, format_list
 
 _NO_PROOF = "it records neither a descriptor id nor a checksum of every file"
 
@@ -85,7 +85,7 @@ def _find_fingerprint_mismatch(fingerprint: BuildFingerprint, build: Dataset) ->
     mismatches = map_concurrently(
         lambda name: _find_table_mismatch(fingerprint.tables[name], build.tables[name], build),
         sorted(fingerprint.tables.keys() & build.tables.keys()),
-        build.root.limits.tables,
+        build.root.store.limits.tables,
     )
     name_mismatch = _find_name_mismatch("tables", fingerprint.tables, build.tables)
     return next(filter(None, [name_mismatch, *mismatches]), None)
@@ -157,7 +157,7 @@ def _iter_json_mismatches(saved: SavedReport, build: Dataset) -> Iterator[str | 
                 yield f"{name} was written after it"
     row_counts = report.unmatched_row_counts
     if new_names := row_counts.keys() & tables.keys() & {*report.tables_only_in_right}:
-        from pudl_diff.runs.unmatched_tables import UnmatchedTableReader
+        from pudl_diff.comparison.unmatched_tables import UnmatchedTableReader
 
         reader = UnmatchedTableReader(defaults.DEFAULT_MEMORY_LIMIT)
         shapes = reader.read_shapes([tables[name] for name in new_names])

@@ -8,13 +8,13 @@ from pathlib import Path
 from pudl_diff.config import defaults
 from pudl_diff.config.environment import get_pudl_output, get_setting
 from pudl_diff.config.options import DiffOptions
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.datasets.root import Root
-from pudl_diff.deploy.destinations import get_destination_prefixes, select_public_buckets
 from pudl_diff.deploy.prepare import ReportPreparer
 from pudl_diff.deploy.publish import ReportPublisher
 from pudl_diff.deploy.staging import StagingDirectory
 from pudl_diff.errors import DeployError, SettingsError, format_error
+from pudl_diff.pudl.destinations import get_destination_prefixes, select_public_buckets
 from pudl_diff.storage.scratch import create_scratch_directory
 
 type Location = str | os.PathLike[str]
@@ -138,7 +138,7 @@ def _prepare_and_publish(
 
 def _parse_listable_root(location: Location, *, authenticated: bool = False) -> Root:
     root = Root.at(location, authenticated=authenticated)
-    if not root.is_listable:
+    if not root.store.is_listable:
         raise SettingsError(f"A deploy can't use {root}: it needs a directory or a bucket")
     return root
 

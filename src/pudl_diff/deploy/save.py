@@ -6,8 +6,8 @@ from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.layout import list_complete_reports, list_report_files
 from pudl_diff.deploy.staging import open_reports, write_index
 from pudl_diff.deploy.sync import ReportSync
-from pudl_diff.reports.layout import REPORTS_DIRECTORY
-from pudl_diff.reports.reader import SavedReport
+from pudl_diff.report_directory.layout import REPORTS_DIRECTORY
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.scratch import create_scratch_directory
 
 

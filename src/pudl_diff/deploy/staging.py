@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.datasets.root import Root
-from pudl_diff.deploy.layout import list_complete_reports, list_report_files
-from pudl_diff.deploy.ownership import EMPTY_ARCHIVE_COMMENT
+from pudl_diff.deploy.layout import EMPTY_ARCHIVE_COMMENT, list_complete_reports, list_report_files
 from pudl_diff.deploy.sync import ReportSync
 from pudl_diff.errors import DeployError
-from pudl_diff.reports.layout import ARCHIVE_NAME, FINGERPRINT_PATH, REPORTS_DIRECTORY
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.redaction import redact_report
+from pudl_diff.report_directory.layout import ARCHIVE_NAME, FINGERPRINT_PATH, REPORTS_DIRECTORY
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.redaction import redact_report
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views.renderers import get_renderers
 from pudl_diff.views.report_index import render_index_files

@@ -20,7 +20,6 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from pudl_diff.concurrency import iter_concurrently, map_concurrently
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.layout import (
     TEMPORARY_DIRECTORY,
@@ -28,12 +27,13 @@ from pudl_diff.deploy.layout import (
     get_report_json_path,
     list_complete_reports,
     list_report_files,
+    select_generated_files,
 )
-from pudl_diff.deploy.ownership import select_generated_files
 from pudl_diff.errors import DeployError, PudlDiffError, ReportError
-from pudl_diff.reports.layout import ARCHIVE_NAME, REPORTS_DIRECTORY
-from pudl_diff.reports.reader import SavedReport
+from pudl_diff.report_directory.layout import ARCHIVE_NAME, REPORTS_DIRECTORY
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.scratch import create_scratch_directory
+from pudl_diff.utilities.concurrency import iter_concurrently, map_concurrently
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class ReportSync:
         return self._filter_files(has_changed, verified_names)
 
     def _filter_files(self, predicate: Callable[[str], bool], names: list[str]) -> set[str]:
-        results = map_concurrently(predicate, names, self.target.limits.report_files)
+        results = map_concurrently(predicate, names, self.target.store.limits.report_files)
         return set(compress(names, results))
 
     def _retract_incomplete_reports(self, source_names: set[str]) -> None:
@@ -231,7 +231,7 @@ class ReportSync:
             for name in sorted_names:
                 self.log(f"would {operation} {self.target / name}")
             return
-        worker_count = self.target.limits.report_files
+        worker_count = self.target.store.limits.report_files
         with closing(
             iter_concurrently(action, sorted_names, worker_count, drain_on_error=True)
         ) as results:

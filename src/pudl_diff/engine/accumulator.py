@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, combine_commits
 from pudl_diff.engine.context import ComparisonContext
 from pudl_diff.engine.spec import SIDES, RowCounts, Side, Sink
-from pudl_diff.parquet.arrays import Mask, union_masks
 from pudl_diff.parquet.frames import (
     MAX_BUFFERED_FRAMES,
     copy_buffers,
@@ -20,6 +18,8 @@ from pudl_diff.parquet.frames import (
     split_frame,
 )
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import Mask, union_masks
+from pudl_diff.utilities.concurrency import Commit, combine_commits
 
 
 class MatchedRows(NamedTuple):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pudl_diff.parquet.arrays import Hashes, Indices, Mask
-from pudl_diff.parquet.hash_arrays import concatenate_ranges, pair_equal_hashes
+from pudl_diff.utilities.arrays import Hashes, Indices, Mask
+from pudl_diff.utilities.hash_arrays import concatenate_ranges, pair_equal_hashes
 
 _ANCHOR_BOUND = np.uint64(2**64 // 32)
 

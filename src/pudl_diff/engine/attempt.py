@@ -5,13 +5,12 @@ from contextlib import ExitStack, closing
 
 import polars as pl
 
-from pudl_diff.concurrency import Commit
 from pudl_diff.engine.accumulator import DiffAccumulator
 from pudl_diff.engine.context import ComparisonContext
-from pudl_diff.engine.seeds import DEFAULT_SEED
-from pudl_diff.engine.spec import SIDES, Side, Sink
+from pudl_diff.engine.spec import DEFAULT_SEED, SIDES, Side, Sink
 from pudl_diff.engine.spill.hashes import HashSet
-from pudl_diff.parquet.arrays import Hashes
+from pudl_diff.utilities.arrays import Hashes
+from pudl_diff.utilities.concurrency import Commit
 
 # The fraction of the progress bar for the stages before the join, and for the join.
 _SCAN_PROGRESS, _JOIN_PROGRESS = 0.8, 0.2

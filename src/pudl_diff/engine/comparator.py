@@ -16,9 +16,7 @@ from pudl_diff.engine.normalization import (
     normalize_flat_values,
     normalize_nested_values,
 )
-from pudl_diff.engine.seeds import DEFAULT_SEED
-from pudl_diff.engine.spec import ComparisonSpec, Side, Tolerance
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Mask
+from pudl_diff.engine.spec import DEFAULT_SEED, ComparisonSpec, Side, Tolerance
 from pudl_diff.parquet.frames import (
     align_chunks,
     filter_aligned_columns,
@@ -28,6 +26,7 @@ from pudl_diff.parquet.frames import (
     to_mask,
 )
 from pudl_diff.parquet.types import get_polars_compatible_type, get_type_category, is_wide_decimal
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Mask
 
 _SEED_STRIDE = 0x9E3779B97F4A7C15
 # A float without this bit is finite.

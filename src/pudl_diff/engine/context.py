@@ -6,17 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
-from pudl_diff.counters import WorkCounters
 from pudl_diff.engine.comparator import RowComparator
 from pudl_diff.engine.spec import SIDES, ComparisonSpec, Side
 from pudl_diff.engine.spill.buffer import Partitioner, SpillBuffer, choose_bucket_count
 from pudl_diff.engine.spill.hashes import ExternalHashSorter
 from pudl_diff.engine.spill.row_hashes import RowHashFile
-from pudl_diff.memory import MemoryBudget
 from pudl_diff.parquet.decoders import is_small_dictionary
 from pudl_diff.parquet.reader import TableReader
 from pudl_diff.parquet.rows import create_aliases
 from pudl_diff.parquet.table import RowGroup, Table
+from pudl_diff.utilities.counters import WorkCounters
+from pudl_diff.utilities.memory import MemoryBudget
 
 
 class ComparisonContext:

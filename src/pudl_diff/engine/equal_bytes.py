@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from pudl_diff.concurrency import get_worker_count, run_ordered
+from pudl_diff.utilities.concurrency import get_worker_count, run_ordered
 
 # Small enough that both sides' blocks stay in the processor's cache.
 _BLOCK_BYTES = 1 << 19

@@ -9,7 +9,6 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import types
 
-from pudl_diff.parquet.arrays import Indices
 from pudl_diff.parquet.frames import (
     build_lists,
     flatten_lists,
@@ -25,6 +24,7 @@ from pudl_diff.parquet.types import (
     is_wide_decimal,
     unwrap_type,
 )
+from pudl_diff.utilities.arrays import Indices
 
 _NUMERIC_CATEGORIES = {"integer", "decimal", "float"}
 _NANOSECONDS = {"day": 86_400 * 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

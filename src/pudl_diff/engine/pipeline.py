@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 
-from pudl_diff.counters import CounterName
 from pudl_diff.engine.attempt import Attempt, RetryRequired
 from pudl_diff.engine.context import ComparisonContext
 from pudl_diff.engine.spec import DiffResult, RowCounts, Sink, StageName
@@ -16,6 +15,7 @@ from pudl_diff.engine.stages.hash_filter import HashFilterStage
 from pudl_diff.engine.stages.join import JoinStage
 from pudl_diff.engine.stages.multiplicity import MultiplicityStage
 from pudl_diff.engine.stages.quantized_filter import QuantizedFilterStage
+from pudl_diff.utilities.counters import CounterName
 
 type Statistics = dict[StageName, Counter[CounterName]]
 
@@ -53,7 +53,7 @@ def _run_stages(stages: Sequence[Stage], attempt: Attempt, statistics: Statistic
     context, counts = attempt.context, attempt.accumulator.counts
     pending = PendingRows({side: table.row_groups for side, table in context.tables.items()})
     for stage in stages:
-        if not stage.applies(pending, attempt):
+        if not stage.is_applicable(pending, attempt):
             continue
         resolved_row_count = counts.resolved_row_count
         try:

@@ -1,14 +1,18 @@
-"""The engine's inputs and outputs."""
+"""The engine's inputs and outputs, and the seeds of its row hashes.
 
+Hashes with one seed have equal bits within a partition, so each use needs seeds of its own.
+"""
+
+import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
 
-from pudl_diff.concurrency import Commit
 from pudl_diff.config import defaults
-from pudl_diff.counters import CounterName
-from pudl_diff.parquet.arrays import Mask
+from pudl_diff.utilities.arrays import Mask
+from pudl_diff.utilities.concurrency import Commit
+from pudl_diff.utilities.counters import CounterName
 
 if TYPE_CHECKING:
     from pudl_diff.parquet.rows import RowBatch
@@ -20,6 +24,13 @@ type StageName = Literal[
 
 SIDES: tuple[Side, Side] = ("left", "right")
 STAGE_NAMES: tuple[StageName, ...] = get_args(StageName.__value__)
+
+DEFAULT_SEED = 0
+"""For aligning rows, for the first partitioning, and for sets of keys."""
+FIRST_REPARTITION_SEED = 1
+"""Each level of recursive partitioning takes the next seed."""
+PAIRING_SEEDS = range(1000, 1008)
+"""For pairing rows within a partition. A collision is retried with the next seed."""
 
 
 class Tolerance(NamedTuple):
@@ -97,3 +108,8 @@ class DiffResult[S: Sink]:
     """The sink that received every differing row. The caller closes it."""
     statistics: Mapping[StageName, Counter[CounterName]]
     """The work of each stage that ran, summed over all attempts."""
+
+
+def generate_random_seed() -> int:
+    """Return a seed for hashes that stand in for values. The next integer is free to use too."""
+    return PAIRING_SEEDS.stop + secrets.randbits(62)

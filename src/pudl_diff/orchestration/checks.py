@@ -2,10 +2,10 @@
 
 import dagster as dg
 
-from pudl_diff.builds.checks import CheckOutcome, check_completed, check_unchanged
-from pudl_diff.builds.pipeline import BuildResult
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.views.markdown import escape_markdown
+from pudl_diff.orchestration.pipeline.checks import CheckOutcome, check_completed, check_unchanged
+from pudl_diff.orchestration.pipeline.reports import BuildResult
+from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.views.text.markdown import escape_markdown
 
 ASSET_KEY = dg.AssetKey("pudl_diff")
 COMPLETED_CHECK = dg.AssetCheckSpec(

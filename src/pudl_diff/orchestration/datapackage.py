@@ -1,15 +1,62 @@
 """The standalone code location's `pudl_datapackage`. A host project supplies its own instead."""
 
-from typing import Any
+import json
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import dagster as dg
 
-from pudl_diff.builds.descriptor import ensure_descriptor
-from pudl_diff.builds.settings import SettingsResolver
-from pudl_diff.errors import PudlDiffError, format_error
+from pudl_diff.datasets.dataset import Dataset, TableSource, open_dataset
+from pudl_diff.datasets.descriptor import DESCRIPTOR_NAMES, GENERATED_MARKER
+from pudl_diff.datasets.root import Root
+from pudl_diff.errors import DatasetError, PudlDiffError, format_error
 from pudl_diff.orchestration.asset import DATAPACKAGE_KEY
 from pudl_diff.orchestration.checks import ASSET_KEY
 from pudl_diff.orchestration.ops import STANDALONE_TAG
+from pudl_diff.orchestration.pipeline.settings import SettingsResolver
+
+
+class BuildDescriptor(NamedTuple):
+    """The location and a summary of a build's descriptor."""
+
+    location: Root
+    table_count: int
+    is_generated: bool
+
+
+def ensure_descriptor(root: Root) -> BuildDescriptor:
+    """Validate the descriptor in `root`, or write one that declares no keys or provenance.
+
+    Raises:
+        DatasetError: `root` is unreadable or a single file, or its descriptor is invalid.
+    """
+    dataset = open_dataset(root)
+    if dataset.error:
+        raise DatasetError(dataset.error)
+    name = dataset.descriptor_file.name if dataset.descriptor_file else _write_descriptor(dataset)
+    is_generated = dataset.descriptor is None or dataset.descriptor.generated
+    return BuildDescriptor(dataset.root / name, len(dataset.tables), is_generated)
+
+
+def _write_descriptor(dataset: Dataset) -> str:
+    """Write a descriptor that lists the tables of `dataset`, and return its file name."""
+    if dataset.is_single_file:
+        raise DatasetError(f"{dataset.root} is one table: set right_root to a directory of tables")
+    contents = {
+        GENERATED_MARKER: True,
+        "created": datetime.now(UTC).isoformat(),
+        "resources": [
+            {"name": name, "path": _get_resource_path(table), "format": "parquet"}
+            for name, table in dataset.tables.items()
+        ],
+    }
+    dataset.root.write_atomically(DESCRIPTOR_NAMES[0], json.dumps(contents, indent=2).encode())
+    return DESCRIPTOR_NAMES[0]
+
+
+def _get_resource_path(table: TableSource) -> str:
+    """Return the table's file or, so that files added later are included, its directory."""
+    return table.recorded_path.removeprefix(table.recorded_root).lstrip("/")
 
 
 @dg.asset(key=DATAPACKAGE_KEY, group_name="core_pudl", kinds={"json"}, tags={STANDALONE_TAG: ""})

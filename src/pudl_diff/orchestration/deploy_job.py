@@ -8,8 +8,8 @@ from pydantic import Field
 from pudl_diff.config import defaults, environment
 from pudl_diff.config.options import resolve_options
 from pudl_diff.errors import PudlDiffError
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.views.summary import format_headline
+from pudl_diff.insights.summary import format_headline
+from pudl_diff.utilities.formatting import escape_control_characters
 
 
 class DeployConfig(dg.Config):

@@ -6,20 +6,20 @@ from typing import Any
 
 import dagster as dg
 
-from pudl_diff.builds.checks import (
+from pudl_diff.datasets.root import Root
+from pudl_diff.insights.explanation import Explanation
+from pudl_diff.insights.groups.summary import GroupSummary
+from pudl_diff.insights.summary import ReportSummary, TableSummary, format_headline
+from pudl_diff.orchestration.pipeline.checks import (
     SkippedPath,
     count_exclusions,
     list_skipped_paths,
 )
-from pudl_diff.datasets.root import Root
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.reports.layout import REPORT_HTML, REPORT_MARKDOWN, REPORT_SUMMARY
-from pudl_diff.reports.reader import SavedReport
+from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_MARKDOWN, REPORT_SUMMARY
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.base import TEXT_FILE_ENCODING
-from pudl_diff.views.change_groups import GroupSummary
-from pudl_diff.views.explanation import Explanation
+from pudl_diff.utilities.formatting import escape_control_characters
 from pudl_diff.views.report_index import INDEX_HTML
-from pudl_diff.views.summary import ReportSummary, TableSummary, format_headline
 
 _INDEX_LABELS = {INDEX_HTML: "index", REPORT_SUMMARY: "index_summary"}
 # Each label counts the tables of one status, as a clause of the headline does.

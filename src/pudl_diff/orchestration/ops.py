@@ -4,21 +4,16 @@ A killed op can't report anything, and one failed op would fail the build. So ea
 does less work on later attempts, and on its last attempt only returns an error result.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
-from pudl_diff.builds import pipeline, table_tasks
-from pudl_diff.builds.checks import list_history_warnings
-from pudl_diff.builds.identical_tables import resolve_identical_tables
-from pudl_diff.builds.index_files import remove_index
-from pudl_diff.builds.pipeline import BuildError
-from pudl_diff.builds.settings import SettingsResolver
+from pudl_diff.comparison.assemble import Renderer
 from pudl_diff.errors import PudlDiffError, format_error
-from pudl_diff.formatting import format_count
 from pudl_diff.orchestration.checks import ASSET_KEY, CHECK_SPECS, build_check_results
 from pudl_diff.orchestration.config import PudlDiffConfig
 from pudl_diff.orchestration.dagster_internals import (
@@ -26,10 +21,16 @@ from pudl_diff.orchestration.dagster_internals import (
     get_attempt_number,
     get_selected_assets,
 )
-from pudl_diff.orchestration.lineage import convert_to_lineage
 from pudl_diff.orchestration.metadata import build_report_metadata
+from pudl_diff.orchestration.pipeline import reports as pipeline
+from pudl_diff.orchestration.pipeline import table_tasks
+from pudl_diff.orchestration.pipeline.checks import list_history_warnings
+from pudl_diff.orchestration.pipeline.index_files import remove_index
+from pudl_diff.orchestration.pipeline.reports import BuildError
+from pudl_diff.orchestration.pipeline.settings import SettingsResolver
+from pudl_diff.orchestration.pipeline.table_tasks import resolve_identical_tables
 from pudl_diff.orchestration.table_results import compare_missing_tables, log_results
-from pudl_diff.runs.assemble import Renderer
+from pudl_diff.utilities.formatting import format_count
 from pudl_diff.views.report_index import INDEX_FILES
 
 IO_MANAGER_KEY = "pudl_diff_io_manager"
@@ -164,11 +165,27 @@ def pudl_diff_assemble(context: dg.OpExecutionContext, build: Any, results: Any)
 
 def _load_renderers() -> dict[str, Renderer]:
     from pudl_diff.views.html import render_html_files
-    from pudl_diff.views.markdown import render_markdown_files
     from pudl_diff.views.renderers import render_text_files
+    from pudl_diff.views.text.markdown import render_markdown_files
 
     return {
         "Markdown summary": render_markdown_files,
         "text summary": render_text_files,
         "HTML report": render_html_files,
     }
+
+
+def convert_to_lineage(
+    parents: Mapping[dg.AssetKey, Collection[dg.AssetKey]],
+) -> dict[str, list[str]]:
+    """Name each asset as its table is named: by the last component of its key.
+
+    Assets that share a last component keep their whole keys, so that no two are merged.
+    """
+    keys = {*parents, *(parent for keys in parents.values() for parent in keys)}
+    name_counts = Counter(key.path[-1] for key in keys)
+    names = {
+        key: key.path[-1] if name_counts[key.path[-1]] == 1 else key.to_user_string()
+        for key in keys
+    }
+    return {names[key]: sorted(names[parent] for parent in parents.get(key, ())) for key in keys}

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from pudl_diff.builds import table_tasks
-from pudl_diff.builds.table_tasks import TableResults, TableTasks
-from pudl_diff.formatting import escape_control_characters
 from pudl_diff.orchestration.dagster_internals import list_log_messages
+from pudl_diff.orchestration.pipeline import table_tasks
+from pudl_diff.orchestration.pipeline.table_tasks import TableResults, TableTasks
+from pudl_diff.utilities.formatting import escape_control_characters
 
 _START_MESSAGE = "Comparing {}, which has no result from this plan."
 _FINISH_MESSAGE = "Finished {}."

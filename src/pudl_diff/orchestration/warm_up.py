@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _STORE_IMPORTS = ("gcsfs", "s3fs", "upath.implementations.cloud")
 _LAZY_IMPORTS = (
-    "pudl_diff.runs.differences",
+    "pudl_diff.comparison.differences",
     "pyarrow.compute",
     "numpy.ma",
     # Private modules that every step imports. One that Dagster renames only logs a warning.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pudl_diff.memory import MemoryBudget
 from pudl_diff.parquet.decoders import measure_longest_values
 from pudl_diff.parquet.file import ParquetFileInfo
 from pudl_diff.parquet.table import RowGroup, Table
+from pudl_diff.utilities.memory import MemoryBudget
 
 CODE_BYTES = 4
 """The size of a decoded dictionary index."""

@@ -20,9 +20,9 @@ from pudl_diff.parquet.footer import (
     locate_footer,
     split_footer,
 )
-from pudl_diff.parquet.lru_cache import LruCache
 from pudl_diff.parquet.pyarrow_adapter import LeafReader
 from pudl_diff.parquet.types import replace_fixed_size_lists, walk_types
+from pudl_diff.utilities.lru_cache import LruCache
 
 if TYPE_CHECKING:
     import numpy as np

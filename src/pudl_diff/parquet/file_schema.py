@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from pudl_diff.parquet.geometry import get_geometry_type
-from pudl_diff.parquet.logical_type import LogicalType, get_logical_type
+from pudl_diff.parquet.logical_type import LogicalType, get_geometry_type, get_logical_type
 from pudl_diff.parquet.pandas_metadata import PandasMetadata, get_period_encoding
 from pudl_diff.parquet.types import INTERVAL, get_child_fields, map_leaf_types, walk_types
 

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pudl_diff.storage import thrift
+from pudl_diff.parquet import thrift
 
 # pyarrow and Polars each keep a parsed copy of every column chunk's metadata.
 PARSED_CHUNK_BYTES = 1600

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from pudl_diff.parquet.arrays import FloatArray, Indices, Mask
+from pudl_diff.utilities.arrays import FloatArray, Indices, Mask
 
 MAX_BUFFERED_FRAMES = 32
 """How many frames a buffer may keep apart. Each column costs far more than a few rows' data."""

@@ -10,10 +10,6 @@ import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from pudl_diff.concurrency import run_ordered
-from pudl_diff.counters import WorkCounters
-from pudl_diff.memory import MemoryBudget
-from pudl_diff.parquet.arrays import POSITION_COLUMN
 from pudl_diff.parquet.batches import CODE_BYTES, BatchPlanner, RowRange
 from pudl_diff.parquet.decoders import (
     POLARS_ERRORS,
@@ -24,11 +20,15 @@ from pudl_diff.parquet.decoders import (
 )
 from pudl_diff.parquet.file_schema import FileSchema
 from pudl_diff.parquet.frames import estimate_frame_bytes, split_frame
-from pudl_diff.parquet.lru_cache import LruCache
 from pudl_diff.parquet.table import NESTED_ITEM_BYTES, RowGroup, Table, UnreadableColumnError
 from pudl_diff.parquet.time_ranges import choose_decoded_type, choose_int96_unit
 from pudl_diff.parquet.types import get_type_category
 from pudl_diff.parquet.unification import parse_partition_values
+from pudl_diff.utilities.arrays import POSITION_COLUMN
+from pudl_diff.utilities.concurrency import run_ordered
+from pudl_diff.utilities.counters import WorkCounters
+from pudl_diff.utilities.lru_cache import LruCache
+from pudl_diff.utilities.memory import MemoryBudget
 
 logger = logging.getLogger(__name__)
 

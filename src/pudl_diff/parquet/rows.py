@@ -6,8 +6,8 @@ from typing import Self
 
 import polars as pl
 
-from pudl_diff.parquet.arrays import POSITION_COLUMN, Indices, Mask
 from pudl_diff.parquet.frames import filter_frame, split_frame
+from pudl_diff.utilities.arrays import POSITION_COLUMN, Indices, Mask
 
 
 def create_aliases(names: Iterable[str]) -> dict[str, str]:

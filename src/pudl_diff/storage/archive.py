@@ -16,12 +16,12 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 from weakref import WeakValueDictionary, finalize
 
-from pudl_diff.concurrency import REMOTE_LIMITS, check_cancelled
 from pudl_diff.errors import DatasetError
-from pudl_diff.formatting import format_bytes
 from pudl_diff.storage.base import ByteRange, FileMetadata, Store, require_range_length
 from pudl_diff.storage.factory import get_store
 from pudl_diff.storage.scratch import create_scratch_directory
+from pudl_diff.utilities.concurrency import REMOTE_LIMITS, check_cancelled
+from pudl_diff.utilities.formatting import format_bytes
 
 MAX_ARCHIVE_BYTES = 50_000_000_000
 """The limit for the archive's own size, and for the total size of its members."""

@@ -1,14 +1,14 @@
 """The interface of every store: the local file system, S3, GCS and HTTP."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from pudl_diff.concurrency import REMOTE_LIMITS, ConcurrencyLimits
 from pudl_diff.errors import DatasetError, format_error
+from pudl_diff.utilities.concurrency import REMOTE_LIMITS, ConcurrencyLimits
 
 _CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -220,3 +220,10 @@ class Store(ABC):
     def format_error(self, error: BaseException, url: str) -> str:
         """Return a message, without credentials, for an error from an operation on `url`."""
         return format_error(error)
+
+
+def mask_secrets(text: str, secrets: Iterable[str | None]) -> str:
+    """Return `text` with `***` instead of each non-empty string in `secrets`."""
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***")
+    return text

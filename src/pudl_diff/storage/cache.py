@@ -19,9 +19,9 @@ from typing import IO, Self
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from pudl_diff.concurrency import check_cancelled
 from pudl_diff.config import environment
 from pudl_diff.errors import SettingsError
+from pudl_diff.utilities.concurrency import check_cancelled
 
 DEFAULT_CACHE_BYTES = 5_000_000_000
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pudl_diff.concurrency import check_cancelled
 from pudl_diff.storage.base import FileMetadata
+from pudl_diff.utilities.concurrency import check_cancelled
 
 _MIB = 1 << 20
 # The part sizes of s3fs, the AWS tools, rclone and other uploaders, most likely first.

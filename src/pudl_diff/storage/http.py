@@ -8,9 +8,8 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from pudl_diff.errors import DatasetError
-from pudl_diff.storage.base import ByteRange, FileMetadata
+from pudl_diff.storage.base import ByteRange, FileMetadata, mask_secrets
 from pudl_diff.storage.object_store import RemoteStore, build_client_timeout, format_range
-from pudl_diff.storage.secrets import mask_secrets
 
 _READ_ONLY_MESSAGE = "a web server can only be read"
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pudl_diff.concurrency import LOCAL_LIMITS
 from pudl_diff.errors import format_error
 from pudl_diff.storage.base import ByteRange, FileMetadata, Store
+from pudl_diff.utilities.concurrency import LOCAL_LIMITS
 
 
 class LocalStore(Store):

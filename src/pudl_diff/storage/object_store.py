@@ -13,13 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pudl_diff.concurrency import (
-    MAX_CONCURRENT_RANGES,
-    POLL_INTERVAL_SECONDS,
-    check_cancelled,
-    map_concurrently,
-    wait_for_result,
-)
 from pudl_diff.errors import DatasetError, format_error
 from pudl_diff.storage import clients
 from pudl_diff.storage.base import (
@@ -30,6 +23,13 @@ from pudl_diff.storage.base import (
     require_range_length,
 )
 from pudl_diff.storage.checksums import LocalChecksums, is_digest_etag
+from pudl_diff.utilities.concurrency import (
+    MAX_CONCURRENT_RANGES,
+    POLL_INTERVAL_SECONDS,
+    check_cancelled,
+    map_concurrently,
+    wait_for_result,
+)
 
 READ_TIMEOUT_SECONDS: float = 15
 """A request times out if no byte arrives for this long. A bucket's client then retries it."""

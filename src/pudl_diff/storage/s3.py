@@ -3,9 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-from pudl_diff.concurrency import (
-    MAX_CONCURRENT_RANGES,
-)
 from pudl_diff.config import defaults
 from pudl_diff.errors import DatasetError
 from pudl_diff.storage import clients, object_store
@@ -19,6 +16,9 @@ from pudl_diff.storage.object_store import (
     compute_total_timeout,
     format_range,
     split_bucket_and_key,
+)
+from pudl_diff.utilities.concurrency import (
+    MAX_CONCURRENT_RANGES,
 )
 
 

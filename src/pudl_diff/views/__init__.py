@@ -1,1 +1,1 @@
-"""Renderers of a saved report: terminal, Markdown, HTML and notebook."""
+"""A report laid out as text, charts, an HTML page or a notebook."""

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from pudl_diff.analysis.profile import TableProfile
+from pudl_diff.dataset_report.profile import TableProfile
+from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.errors import PudlDiffError, format_error
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.table_report import TableDiffReport
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.views.charts.aggregates.sample import TableSample
 
 

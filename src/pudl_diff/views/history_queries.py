@@ -5,12 +5,12 @@ from typing import Self, get_args
 
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import ReportError, SettingsError, format_suggestion
-from pudl_diff.history.loading import HistoryLoader
-from pudl_diff.history.row_events import RowSearch
-from pudl_diff.history.series import TableRecord
-from pudl_diff.views import history_text
-from pudl_diff.views.history_summary import BuildSummary, HistoryView, TableFrequency
-from pudl_diff.views.history_text import OutputFormat
+from pudl_diff.insights.history.loading import HistoryLoader
+from pudl_diff.insights.history.row_files import RowSearch
+from pudl_diff.insights.history.series import TableRecord
+from pudl_diff.insights.history.summary import BuildSummary, HistoryView, TableFrequency
+from pudl_diff.views.text import history as history_text
+from pudl_diff.views.text.history import OutputFormat
 
 
 class BuildHistory:
@@ -71,7 +71,7 @@ class BuildHistory:
         Raises:
             SettingsError: No build has `table`, or `key` doesn't match its columns or their types.
         """
-        from pudl_diff.history.row_search import search_row
+        from pudl_diff.insights.history.row_search import search_row
 
         if not isinstance(key, Mapping) or not key:
             raise SettingsError(f"key must map at least one column name to a value, got {key!r}")

@@ -1,11 +1,11 @@
 """Selection of the renderers that write files into a report directory."""
 
-from pudl_diff.reports.layout import REPORT_SUMMARY
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.writer import FileContents, ReportDirectory
-from pudl_diff.runs.assemble import Renderer
+from pudl_diff.comparison.assemble import Renderer
+from pudl_diff.report_directory.layout import REPORT_SUMMARY
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.writer import FileContents, ReportDirectory
 from pudl_diff.storage.base import TEXT_FILE_ENCODING
-from pudl_diff.views.markdown import render_markdown_files
+from pudl_diff.views.text.markdown import render_markdown_files
 
 
 def get_renderers(*, html: bool) -> list[Renderer]:
@@ -27,6 +27,6 @@ def render_text_files(saved: SavedReport) -> FileContents:
     """
     if ReportDirectory(saved.root).is_untracked_file(REPORT_SUMMARY):
         return {}
-    from pudl_diff.views.terminal import format_report
+    from pudl_diff.views.text.terminal import format_report
 
     return {REPORT_SUMMARY: f"{format_report(saved)}\n".encode(TEXT_FILE_ENCODING)}

@@ -8,12 +8,12 @@ from markupsafe import Markup
 
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import PudlDiffError
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.reports.layout import REPORT_HTML, REPORT_JSON, REPORT_SUMMARY
-from pudl_diff.reports.reader import SavedReport
+from pudl_diff.insights.summary import format_headline
+from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_JSON, REPORT_SUMMARY
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.base import TEXT_FILE_ENCODING
-from pudl_diff.views.summary import format_headline
-from pudl_diff.views.terminal import format_report
+from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.views.text.terminal import format_report
 
 INDEX_HTML = "index.html"
 INDEX_FILES = (INDEX_HTML, REPORT_SUMMARY)
@@ -101,7 +101,7 @@ def render_index_files(
 def is_generated_index_file(root: Root, name: str) -> bool:
     """Return whether `name`, one of `INDEX_FILES`, exists and came from `render_index_files`."""
     trailer, file = _TRAILERS[name].encode(), root.stat(name)
-    if not file or file.size < len(trailer) or (root / name).is_symlink():
+    if not file or file.size < len(trailer) or root.store.is_symlink((root / name).url):
         return False
     return root.read(file, (file.size - len(trailer), file.size)) == trailer
 

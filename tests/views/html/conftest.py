@@ -8,7 +8,7 @@ from support.html_pages import create_page_opener
 from support.report_fixtures import build_demo_report
 
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.reader import SavedReport
+from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.views.html import render_html_files
 
 

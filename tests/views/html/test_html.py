@@ -17,13 +17,13 @@ from support.report_fixtures import (
     build_report,
 )
 
-from pudl_diff.dataset_report import PudlDiffReport
+from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.layout import DETAILS_DIRECTORY, REPORT_HTML
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.writer import ReportDirectory
+from pudl_diff.report_directory.layout import DETAILS_DIRECTORY, REPORT_HTML
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.writer import ReportDirectory
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.html import render_html_files
-from pudl_diff.views.labels import format_label
 
 GENERATORS_TABLE = "out_eia__yearly_generators"
 
@@ -179,7 +179,7 @@ def test_html_report_loads_from_bucket(browser, s3, tmp_path):
         tmp_path, {"id": [1], "fuel": ["coal"]}, {"id": [1], "fuel": ["wind"]}, ["id"]
     )
     build_report(
-        tmp_path / "left", tmp_path / "right", f"{s3.bucket()}/report", [render_html_files]
+        tmp_path / "left", tmp_path / "right", f"{s3.create_bucket()}/report", [render_html_files]
     )
     base_url = f"{s3.endpoint}/bucket/report/"
     with open_monitored_page(browser, allowed_url_prefix=base_url) as page:

@@ -8,11 +8,11 @@ from playwright.sync_api import expect
 from support.html_pages import PHONE_VIEWPORTS, upload_report
 from support.report_fixtures import MARKUP, write_dataset
 
+from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.layout import REPORT_HTML
-from pudl_diff.runs.local import run_comparison
+from pudl_diff.report_directory.layout import REPORT_HTML
 from pudl_diff.views.html import render_html_files
 from pudl_diff.views.html.lineage import compute_lineage_layout
 

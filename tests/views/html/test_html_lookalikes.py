@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 from support.html_pages import read_grid
 from support.report_fixtures import build_report, write_dataset
 
-from pudl_diff.formatting import escape_control_characters
+from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.utilities.labels import escape_lookalikes
 from pudl_diff.views.html import render_html_files
-from pudl_diff.views.lookalikes import escape_lookalikes
 
 PAIRS = [
     ("Pe\xf1a", "Pen\u0303a"),

@@ -23,11 +23,11 @@ from support.html_pages import (
 from support.report_fixtures import build_frames_report, build_report, write_dataset
 
 from pudl_diff.datasets.root import Root
-from pudl_diff.reports.layout import DETAILS_DIRECTORY
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.writer import ReportDirectory
+from pudl_diff.report_directory.layout import DETAILS_DIRECTORY
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.views.html import render_html_files
-from pudl_diff.views.row_grids import MAX_ROWS
+from pudl_diff.views.html.row_grids import MAX_ROWS
 
 LONG_TABLE = "it's $(long)"
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", " =1", "a;=1"]

@@ -9,9 +9,9 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
+from pudl_diff.views.html.row_coverage import RowCoverage
 from pudl_diff.views.html.row_data import serialize_row_grids
-from pudl_diff.views.row_coverage import RowCoverage
-from pudl_diff.views.row_grids import GridColumn, RowGrid, RowGrids
+from pudl_diff.views.html.row_grids import GridColumn, RowGrid, RowGrids
 
 
 @pytest.mark.parametrize(

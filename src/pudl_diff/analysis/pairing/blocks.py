@@ -5,8 +5,8 @@ import polars as pl
 
 from pudl_diff.analysis.hashing import ColumnHasher
 from pudl_diff.engine import TableComparison
-from pudl_diff.parquet.arrays import FloatArray, Mask
 from pudl_diff.parquet.types import get_type_category, walk_types
+from pudl_diff.utilities.arrays import FloatArray, Mask
 
 _MAX_DISJOINT_BANDS = 8
 _MAX_LEAVE_ONE_OUT_BANDS = 8

@@ -14,12 +14,12 @@ import polars as pl
 
 from pudl_diff.analysis.hashing import HashCounter, HashMatrix, sum_hashes
 from pudl_diff.analysis.pairing.blocks import PairingColumns
-from pudl_diff.analysis.profile import SIDE_PREFIXES
-from pudl_diff.concurrency import Commit, combine_commits
+from pudl_diff.dataset_report.profile import SIDE_PREFIXES
 from pudl_diff.engine import SIDES, Side, TableComparison
-from pudl_diff.parquet.arrays import POSITION_COLUMN, Hashes, Indices, Mask
 from pudl_diff.parquet.frames import copy_buffers, estimate_frame_bytes
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import POSITION_COLUMN, Hashes, Indices, Mask
+from pudl_diff.utilities.concurrency import Commit, combine_commits
 
 ROWS_PER_BAND = 2_000
 

@@ -17,8 +17,8 @@ from pudl_diff.analysis.hashing import HashCounter, count_equal_pairs, sum_hashe
 from pudl_diff.analysis.pairing.blocks import PairingColumns
 from pudl_diff.analysis.pairing.matching import CandidatePairs, compute_match_probabilities
 from pudl_diff.engine import TableComparison
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Indices, Mask
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
 
 _MAX_PATTERNS = 200
 _MAX_CHANCE_FRACTION = 0.1
@@ -95,8 +95,10 @@ class PairValidator:
                         pattern.pair_indices = indices[~is_ambiguous[indices]]
                     accepted += [pattern] if len(pattern.pair_indices) else []
                     break
-        if has_other_rows and (doubtful := [p for p in accepted if not self._is_conclusive(p)]):
-            self._drop_ambiguous_in_table(doubtful)
+        if has_other_rows and (
+            inconclusive_pairs := [p for p in accepted if not self._is_conclusive(p)]
+        ):
+            self._drop_ambiguous_in_table(inconclusive_pairs)
         indices = np.concatenate([np.arange(0), *(pattern.pair_indices for pattern in accepted)])
         return self._pairs.select(indices)
 

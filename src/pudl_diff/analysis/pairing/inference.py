@@ -18,7 +18,8 @@ from pudl_diff.analysis.pairing.matching import (
     propose_pairs,
 )
 from pudl_diff.analysis.pairing.serials import SerialColumns, classify_serial_columns
-from pudl_diff.analysis.profile import (
+from pudl_diff.analysis.sampling import MAX_SAMPLE_ROWS
+from pudl_diff.dataset_report.profile import (
     DIFFERS_PREFIX,
     INDEX_COLUMNS,
     SIDE_PREFIXES,
@@ -26,10 +27,9 @@ from pudl_diff.analysis.profile import (
     InferredPairs,
     ValueKind,
 )
-from pudl_diff.analysis.sampling import MAX_SAMPLE_ROWS
 from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
-from pudl_diff.parquet.arrays import Indices, Mask
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import Indices, Mask
 
 type FileIndexLookup = Callable[[Side, Indices, Indices], Indices]
 """Maps a side's arrival indices and table positions to indices in its row file."""

@@ -10,12 +10,12 @@ from pudl_diff.analysis.columns import get_value_kind, is_identifier, is_period_
 from pudl_diff.analysis.hashing import HashCounter, HashMatrix, sum_hashes
 from pudl_diff.analysis.pairing.blocks import PairingColumns
 from pudl_diff.analysis.pairing.matching import CandidatePairs
-from pudl_diff.analysis.profile import SuggestedKey
-from pudl_diff.concurrency import get_worker_count, run_ordered
+from pudl_diff.dataset_report.profile import SuggestedKey
 from pudl_diff.engine import SIDES, TableComparison
-from pudl_diff.parquet.arrays import Hashes, Mask
-from pudl_diff.parquet.hash_arrays import sort_distinct
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import Hashes, Mask
+from pudl_diff.utilities.concurrency import get_worker_count, run_ordered
+from pudl_diff.utilities.hash_arrays import sort_distinct
 
 MAX_VERIFIED_CELLS = 4_000_000
 

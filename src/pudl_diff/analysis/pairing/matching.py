@@ -9,8 +9,8 @@ from pudl_diff.analysis.hashing import HashCounter, HashMatrix, count_equal_pair
 from pudl_diff.analysis.pairing.blocks import PairingColumns
 from pudl_diff.analysis.pairing.collection import RetainedRows
 from pudl_diff.engine import TableComparison
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Indices, Mask
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
 
 
 class DistinctRows:

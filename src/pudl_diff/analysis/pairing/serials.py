@@ -13,7 +13,7 @@ from pudl_diff.analysis.chance import compute_kappa
 from pudl_diff.analysis.columns import is_identifier
 from pudl_diff.analysis.hashing import HashMatrix
 from pudl_diff.analysis.pairing.matching import DistinctRows
-from pudl_diff.parquet.arrays import Hashes, Indices, Mask
+from pudl_diff.utilities.arrays import Hashes, Indices, Mask
 
 # Rows may have been filtered after they were numbered.
 _MAX_RANGE_PER_ROW = 10

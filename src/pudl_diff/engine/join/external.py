@@ -17,8 +17,8 @@ from pudl_diff.engine.spill.partitioning import (
     iter_range_partitions,
     repartition,
 )
-from pudl_diff.parquet.arrays import Mask, union_masks
 from pudl_diff.parquet.frames import copy_buffers, estimate_frame_bytes
+from pudl_diff.utilities.arrays import Mask, union_masks
 
 _MIN_BOUNDARY_BYTES = 4_000_000
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import CancellationCheck
-from pudl_diff.counters import WorkCounters
 from pudl_diff.engine.accumulator import DiffAccumulator
 from pudl_diff.engine.comparator import RowComparator, to_float_array
 from pudl_diff.engine.join.tolerance import Matching, ToleranceMatcher
-from pudl_diff.engine.seeds import PAIRING_SEEDS
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Indices, Mask
+from pudl_diff.engine.spec import PAIRING_SEEDS
 from pudl_diff.parquet.frames import filter_frame, flatten_lists
-from pudl_diff.parquet.hash_arrays import pair_equal_hashes
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
+from pudl_diff.utilities.concurrency import CancellationCheck
+from pudl_diff.utilities.counters import WorkCounters
+from pudl_diff.utilities.hash_arrays import pair_equal_hashes
 
 
 @dataclass(frozen=True)

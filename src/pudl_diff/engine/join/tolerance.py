@@ -7,13 +7,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pudl_diff.concurrency import CancellationCheck
-from pudl_diff.counters import WorkCounters
 from pudl_diff.engine.comparator import compute_tolerance_radius, is_close
-from pudl_diff.engine.join.bipartite import augment_matching, match_intervals
-from pudl_diff.engine.join.neighbors import query_neighbors, scale_to_unit_tolerance
-from pudl_diff.parquet.arrays import FloatArray, Hashes, Indices, Mask
-from pudl_diff.parquet.hash_arrays import (
+from pudl_diff.engine.join.bipartite import (
+    augment_matching,
+    match_intervals,
+    query_neighbors,
+    scale_to_unit_tolerance,
+)
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
+from pudl_diff.utilities.concurrency import CancellationCheck
+from pudl_diff.utilities.counters import WorkCounters
+from pudl_diff.utilities.hash_arrays import (
     argsort_hashes,
     concatenate_ranges,
     mark_duplicates,

@@ -12,10 +12,6 @@ from typing import IO, Self
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, combine_commits
-from pudl_diff.counters import WorkCounters
-from pudl_diff.memory import MemoryBudget
-from pudl_diff.parquet.arrays import Hashes
 from pudl_diff.parquet.frames import (
     MAX_BUFFERED_FRAMES,
     coalesce_frames,
@@ -23,6 +19,10 @@ from pudl_diff.parquet.frames import (
     estimate_frame_bytes,
     split_frame,
 )
+from pudl_diff.utilities.arrays import Hashes
+from pudl_diff.utilities.concurrency import Commit, combine_commits
+from pudl_diff.utilities.counters import WorkCounters
+from pudl_diff.utilities.memory import MemoryBudget
 
 MAX_BUCKETS = 256
 

@@ -11,10 +11,10 @@ from typing import IO, Self
 
 import numpy as np
 
-from pudl_diff.concurrency import get_worker_count, run_all, run_ordered
-from pudl_diff.memory import MemoryBudget
-from pudl_diff.parquet.arrays import Hashes, Indices, Mask
-from pudl_diff.parquet.hash_arrays import is_in_sorted
+from pudl_diff.utilities.arrays import Hashes, Indices, Mask
+from pudl_diff.utilities.concurrency import get_worker_count, run_all, run_ordered
+from pudl_diff.utilities.hash_arrays import is_in_sorted
+from pudl_diff.utilities.memory import MemoryBudget
 
 _RANGE_BITS = 12
 _RANGE_STARTS = np.arange(1 << _RANGE_BITS, dtype=np.uint64) << np.uint64(64 - _RANGE_BITS)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pudl_diff.engine.seeds import FIRST_REPARTITION_SEED
+from pudl_diff.engine.spec import FIRST_REPARTITION_SEED
 from pudl_diff.engine.spill.buffer import Bucket, Partitioner, SpillBuffer, choose_bucket_count
-from pudl_diff.parquet.arrays import POSITION_COLUMN, Hashes
 from pudl_diff.parquet.frames import coalesce_frames, copy_buffers
+from pudl_diff.utilities.arrays import POSITION_COLUMN, Hashes
 
 
 class SkewedPartition(NamedTuple):

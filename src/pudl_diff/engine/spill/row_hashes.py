@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import get_worker_count, run_ordered
-from pudl_diff.engine.seeds import DEFAULT_SEED
-from pudl_diff.parquet.arrays import POSITION_COLUMN, Hashes
+from pudl_diff.engine.spec import DEFAULT_SEED
 from pudl_diff.parquet.table import RowGroup, Table
+from pudl_diff.utilities.arrays import POSITION_COLUMN, Hashes
+from pudl_diff.utilities.concurrency import get_worker_count, run_ordered
 
 _HASHES_PER_READ = 1 << 17
 

@@ -9,8 +9,8 @@ import polars as pl
 from pudl_diff.engine.attempt import Attempt
 from pudl_diff.engine.context import ComparisonContext
 from pudl_diff.engine.spec import SIDES, Side, StageName
-from pudl_diff.parquet.arrays import POSITION_COLUMN
 from pudl_diff.parquet.table import RowGroup
+from pudl_diff.utilities.arrays import POSITION_COLUMN
 
 
 class RowGroupPair(NamedTuple):
@@ -81,7 +81,7 @@ class Stage(Protocol):
     def name(self) -> StageName:
         """The name under which its statistics are returned."""
 
-    def applies(self, pending: PendingRows, attempt: Attempt) -> bool:
+    def is_applicable(self, pending: PendingRows, attempt: Attempt) -> bool:
         """Return whether the stage is worth running on `pending`."""
 
     def run(self, pending: PendingRows, attempt: Attempt) -> PendingRows:

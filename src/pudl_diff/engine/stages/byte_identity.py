@@ -9,7 +9,6 @@ from functools import cache, partial
 from itertools import batched
 from typing import Final
 
-from pudl_diff.concurrency import get_worker_count, run_ordered
 from pudl_diff.engine.attempt import Attempt
 from pudl_diff.engine.context import ComparisonContext
 from pudl_diff.engine.equal_bytes import are_ranges_equal
@@ -19,6 +18,7 @@ from pudl_diff.parquet.file import ParquetFileInfo
 from pudl_diff.parquet.file_schema import FileSchema
 from pudl_diff.parquet.logical_type import get_extension
 from pudl_diff.parquet.table import RowGroup
+from pudl_diff.utilities.concurrency import get_worker_count, run_ordered
 
 _SAMPLE_BYTES = 256
 _PAIRS_PER_JOB = 8
@@ -34,7 +34,7 @@ class ByteIdentityStage:
     def __init__(self) -> None:
         self._result: tuple[int, PendingRows] | None = None  # kept, so a retry reads no bytes
 
-    def applies(self, pending: PendingRows, attempt: Attempt) -> bool:
+    def is_applicable(self, pending: PendingRows, attempt: Attempt) -> bool:
         """Return whether both sides have rows."""
         return all(pending.row_groups.values())
 

@@ -12,16 +12,16 @@ from typing import Final
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, combine_commits
-from pudl_diff.engine import seeds
+from pudl_diff.engine import spec as seeds
 from pudl_diff.engine.attempt import Attempt, RetryRequired
 from pudl_diff.engine.spec import SIDES, Side
 from pudl_diff.engine.spill.hashes import HashSet
 from pudl_diff.engine.stages.base import PendingRows
 from pudl_diff.engine.stages.hash_scan import HashScan
-from pudl_diff.parquet.arrays import Hashes
 from pudl_diff.parquet.frames import filter_frame
-from pudl_diff.parquet.hash_arrays import find_duplicates, mark_duplicates, sort_distinct
+from pudl_diff.utilities.arrays import Hashes
+from pudl_diff.utilities.concurrency import Commit, combine_commits
+from pudl_diff.utilities.hash_arrays import find_duplicates, mark_duplicates, sort_distinct
 
 MAX_COLLISION_PROBABILITY = 1e-10
 
@@ -31,7 +31,7 @@ class HashFilterStage:
 
     name: Final = "hash_filter"
 
-    def applies(self, pending: PendingRows, attempt: Attempt) -> bool:
+    def is_applicable(self, pending: PendingRows, attempt: Attempt) -> bool:
         """Return whether both sides have pending rows, too many for one partition."""
         return all(pending.row_groups.values()) and not pending.fits_in_partition(attempt.context)
 

@@ -7,14 +7,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, combine_commits
 from pudl_diff.engine.attempt import Attempt
-from pudl_diff.engine.seeds import DEFAULT_SEED
-from pudl_diff.engine.spec import SIDES, Side
+from pudl_diff.engine.spec import DEFAULT_SEED, SIDES, Side
 from pudl_diff.engine.spill.hashes import HashSet, map_hash_ranges
 from pudl_diff.engine.spill.row_hashes import RowHashFile
 from pudl_diff.engine.stages.base import PendingRows
-from pudl_diff.parquet.arrays import Hashes
+from pudl_diff.utilities.arrays import Hashes
+from pudl_diff.utilities.concurrency import Commit, combine_commits
 
 type BatchProcessor = Callable[[pl.DataFrame, Hashes], Commit]
 """Receives a batch with all columns and its hashes, in any thread."""

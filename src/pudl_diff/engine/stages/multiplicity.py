@@ -8,16 +8,15 @@ from typing import Final
 
 import polars as pl
 
-from pudl_diff.concurrency import run_ordered
 from pudl_diff.engine.attempt import Attempt
-from pudl_diff.engine.seeds import DEFAULT_SEED
-from pudl_diff.engine.spec import Side
+from pudl_diff.engine.spec import DEFAULT_SEED, Side
 from pudl_diff.engine.spill.hashes import HashSet
 from pudl_diff.engine.spill.partitioning import Partition, SkewedPartition, iter_hash_partitions
 from pudl_diff.engine.stages.base import PendingRows
-from pudl_diff.parquet.arrays import POSITION_COLUMN
 from pudl_diff.parquet.frames import filter_frame
 from pudl_diff.parquet.table import RowGroup
+from pudl_diff.utilities.arrays import POSITION_COLUMN
+from pudl_diff.utilities.concurrency import run_ordered
 
 _MAX_UNFILTERED_ROW_GROUPS = 4
 
@@ -29,7 +28,7 @@ class MultiplicityStage:
 
     name: Final = "multiplicity"
 
-    def applies(self, pending: PendingRows, attempt: Attempt) -> bool:
+    def is_applicable(self, pending: PendingRows, attempt: Attempt) -> bool:
         """Return whether there is no key, and some rows were matched."""
         return bool(attempt.accumulator.unmatched_buffers and attempt.accumulator.counts.unchanged)
 

@@ -11,18 +11,18 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, get_worker_count, run_ordered
 from pudl_diff.engine.attempt import Attempt
 from pudl_diff.engine.comparator import RowComparator
 from pudl_diff.engine.context import ComparisonContext
 from pudl_diff.engine.spec import SIDES, Side
 from pudl_diff.engine.stages.base import PendingRows
-from pudl_diff.engine.stages.one_sided import resolve_last_rows
+from pudl_diff.engine.stages.join import resolve_last_rows
 from pudl_diff.engine.stages.segments import compare_segment, ends_aligned, get_alignment_columns
-from pudl_diff.parquet.arrays import POSITION_COLUMN, Indices
 from pudl_diff.parquet.frames import estimate_frame_bytes
-from pudl_diff.parquet.hash_arrays import pair_equal_hashes
 from pudl_diff.parquet.table import RowGroup
+from pudl_diff.utilities.arrays import POSITION_COLUMN, Indices
+from pudl_diff.utilities.concurrency import Commit, get_worker_count, run_ordered
+from pudl_diff.utilities.hash_arrays import pair_equal_hashes
 
 _TAIL_ROWS = 1024
 _SHIFT_SAMPLE_PAIRS = 63

@@ -14,16 +14,16 @@ from typing import Final
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, combine_commits
 from pudl_diff.engine.attempt import Attempt
 from pudl_diff.engine.comparator import RowComparator, compute_tolerance_radius
 from pudl_diff.engine.context import ComparisonContext
 from pudl_diff.engine.spec import SIDES, Side, Tolerance
 from pudl_diff.engine.stages.base import PendingRows
 from pudl_diff.engine.stages.hash_scan import HashScan
-from pudl_diff.parquet.arrays import Hashes, Indices, union_masks
 from pudl_diff.parquet.frames import copy_buffers, filter_frame, get_float_buffers
-from pudl_diff.parquet.hash_arrays import intersect_sorted
+from pudl_diff.utilities.arrays import Hashes, Indices, union_masks
+from pudl_diff.utilities.concurrency import Commit, combine_commits
+from pudl_diff.utilities.hash_arrays import intersect_sorted
 
 _PROBE_ROWS = 1000
 # Read as an integer, a positive float grows by 2**52 each time it doubles, which is 256 bins.
@@ -39,7 +39,7 @@ class QuantizedFilterStage:
 
     name: Final = "quantized_filter"
 
-    def applies(self, pending: PendingRows, attempt: Attempt) -> bool:
+    def is_applicable(self, pending: PendingRows, attempt: Attempt) -> bool:
         """Return whether the tables are large, equally long, and differ in a few whole columns."""
         context = attempt.context
         row_counts = {table.row_count for table in context.tables.values()}

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from pudl_diff.concurrency import Commit, combine_commits
 from pudl_diff.engine.alignment import Runs, find_runs
 from pudl_diff.engine.attempt import Attempt
 from pudl_diff.engine.comparator import RowComparator
@@ -14,8 +13,9 @@ from pudl_diff.engine.stages.speculation import (
     compare_aligned_rows,
     prepare_result,
 )
-from pudl_diff.parquet.arrays import union_masks
 from pudl_diff.parquet.frames import filter_frame
+from pudl_diff.utilities.arrays import union_masks
+from pudl_diff.utilities.concurrency import Commit, combine_commits
 
 _ALIGNMENT_PROBE_ROWS = 32
 _MAX_MISALIGNED_FRACTION = 1 / 100

@@ -13,14 +13,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from pudl_diff.concurrency import Commit, combine_commits
 from pudl_diff.engine.accumulator import MatchedRows
 from pudl_diff.engine.attempt import Attempt
 from pudl_diff.engine.spec import SIDES, Side
 from pudl_diff.engine.spill.hashes import HashSet, map_hash_ranges
-from pudl_diff.parquet.arrays import Hashes, union_masks
 from pudl_diff.parquet.frames import filter_frame
-from pudl_diff.parquet.hash_arrays import (
+from pudl_diff.utilities.arrays import Hashes, union_masks
+from pudl_diff.utilities.concurrency import Commit, combine_commits
+from pudl_diff.utilities.hash_arrays import (
     find_duplicates,
     intersect_sorted,
     is_in_sorted,

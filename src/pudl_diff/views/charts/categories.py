@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pudl_diff.utilities.labels import MAX_LABEL_LENGTH
 from pudl_diff.views.charts.aggregates.categories import (
     MAX_LABELS,
     Label,
@@ -22,7 +23,6 @@ from pudl_diff.views.charts.figure import (
     to_columnar,
 )
 from pudl_diff.views.charts.layout import Bar, build_bar_figure, compute_bar_fraction
-from pudl_diff.views.labels import MAX_LABEL_LENGTH
 
 _OTHER_LABEL = "(all others)"
 _RESERVED_LABELS = (_OTHER_LABEL, format_change_kind("added"), format_change_kind("removed"))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.charts.aggregates.numbers import is_continuous
 from pudl_diff.views.charts.aggregates.sample import SampledValues, TableSample
 from pudl_diff.views.charts.categories import build_category_figures
 from pudl_diff.views.charts.figure import Figure
 from pudl_diff.views.charts.grouping import Grouping, build_grouped_figures, find_grouping_columns
 from pudl_diff.views.charts.numbers import build_number_figures
-from pudl_diff.views.labels import format_label
 
 
 def list_column_choices(sample: TableSample) -> dict[str, str]:

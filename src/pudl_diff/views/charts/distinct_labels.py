@@ -4,8 +4,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from os.path import commonprefix
 
-from pudl_diff.views.labels import format_label
-from pudl_diff.views.lookalikes import escape_lookalikes, has_visible_difference
+from pudl_diff.utilities.labels import escape_lookalikes, format_label, has_visible_difference
 
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 _WORD_SEPARATORS = " _-/"

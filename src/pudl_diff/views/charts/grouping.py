@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from pudl_diff.analysis.profile import LEFT_PREFIX
+from pudl_diff.dataset_report.profile import LEFT_PREFIX
 from pudl_diff.errors import SettingsError, format_suggestion
 from pudl_diff.parquet.text import cast_to_text
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.charts.aggregates.categories import MAX_LABELS, Label, count_transitions
 from pudl_diff.views.charts.aggregates.sample import SampledValues, TableSample
 from pudl_diff.views.charts.categories import (
@@ -17,7 +18,6 @@ from pudl_diff.views.charts.categories import (
     format_categories,
 )
 from pudl_diff.views.charts.figure import Figure
-from pudl_diff.views.labels import format_label
 
 type Grouping = str | Mapping[Any, str]
 """The name of another column, or a mapping from each value to the name of its group."""

@@ -2,9 +2,9 @@
 
 import altair as alt
 
-from pudl_diff.history.series import TableRecord
+from pudl_diff.insights.history.series import TableRecord
+from pudl_diff.insights.history.summary import BuildSummary, HistoryView
 from pudl_diff.views.charts.figure import COLORS
-from pudl_diff.views.history_summary import BuildSummary, HistoryView
 
 MAX_HEATMAP_TABLES = 40
 MAX_HEATMAP_BUILDS = 90

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pudl_diff.analysis.profile import Minimap, TableProfile
-from pudl_diff.table_report import RowCountDiffSummary, SchemaDiffSummary, TableDiffReport
+from pudl_diff.dataset_report.profile import Minimap, TableProfile
+from pudl_diff.dataset_report.table import RowCountDiffSummary, SchemaDiffSummary, TableDiffReport
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
 from pudl_diff.views.charts.figure import (
     SIGNS,
@@ -13,7 +14,6 @@ from pudl_diff.views.charts.figure import (
     format_change_kind,
     to_columnar,
 )
-from pudl_diff.views.labels import format_label
 
 _MAX_LABELED_COLUMNS = 36
 _MAX_LABEL_LENGTH = 28

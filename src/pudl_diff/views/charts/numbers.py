@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pudl_diff.formatting import format_count
+from pudl_diff.utilities.formatting import format_count
 from pudl_diff.views.charts.aggregates.axis import Axis
 from pudl_diff.views.charts.aggregates.numbers import (
     NO_ROW_BIN,

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from pudl_diff.dataset_report import PudlDiffReport
-from pudl_diff.formatting import format_count, format_percentage
+from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.insights.summary import ReportSummary
+from pudl_diff.utilities.formatting import format_count, format_percentage
 from pudl_diff.views.charts.figure import Figure, format_change_kind
 from pudl_diff.views.charts.layout import Bar, build_bar_figure, compute_bar_fraction
-from pudl_diff.views.summary import ReportSummary
 
 
 def build_overview_figures(report: PudlDiffReport) -> list[Figure]:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from pudl_diff.analysis.profile import Partition, RowChange, TableProfile
-from pudl_diff.formatting import format_count, format_percentage
-from pudl_diff.table_report import RowChanges, TableDiffReport
+from pudl_diff.dataset_report.profile import Partition, RowChange, TableProfile
+from pudl_diff.dataset_report.table import RowChanges, TableDiffReport
+from pudl_diff.utilities.formatting import format_count, format_percentage
+from pudl_diff.utilities.labels import MAX_LABEL_LENGTH, format_label
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
 from pudl_diff.views.charts.figure import Figure, format_change_kind
 from pudl_diff.views.charts.layout import (
@@ -16,7 +17,6 @@ from pudl_diff.views.charts.layout import (
 )
 from pudl_diff.views.charts.minimap import build_minimap_figure
 from pudl_diff.views.charts.overview import build_change_bars
-from pudl_diff.views.labels import MAX_LABEL_LENGTH, format_label
 
 MAX_PARTITIONS = 40
 

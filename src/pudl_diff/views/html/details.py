@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from pudl_diff.concurrency import iter_concurrently
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.table_report import TableDiffReport
+from pudl_diff.dataset_report.table import TableDiffReport
+from pudl_diff.insights.findings import Finding
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.utilities.concurrency import iter_concurrently
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.charts.column import column_view, list_column_choices, list_column_groupings
 from pudl_diff.views.charts.figure import Figure
 from pudl_diff.views.charts.table import build_table_figures
 from pudl_diff.views.detail import TableDetail, count_differing_rows
-from pudl_diff.views.findings import Finding
 from pudl_diff.views.html.fragments import render_table
 from pudl_diff.views.html.row_data import get_row_script_path
 from pudl_diff.views.html.scripts import DataScript, encode_json
-from pudl_diff.views.labels import format_label
 
 _MAX_SCRIPT_BYTES = 1_000_000
 # Each worker holds a table's sample, and mostly the GIL, so more only hide a bucket's latency.
@@ -48,7 +48,7 @@ def build_detail_scripts(
     buffer: dict[str, bytes] = {}
     serialize_table = partial(_serialize_table_detail, saved, findings)
     is_local = saved.root.find_local_path() is not None
-    worker_count = _LOCAL_WORKER_COUNT if is_local else saved.root.limits.report_files
+    worker_count = _LOCAL_WORKER_COUNT if is_local else saved.root.store.limits.report_files
     tables = iter_concurrently(serialize_table, names, worker_count)
     for name, table in zip(names, tables, strict=True):
         if buffer and sum(map(len, buffer.values())) + len(table) > _MAX_SCRIPT_BYTES:

@@ -7,20 +7,20 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pudl_diff.dataset_report import PudlDiffReport
-from pudl_diff.formatting import escape_control_characters, format_count, format_list
-from pudl_diff.reports.layout import REPORT_JSON
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.views import links
+from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.insights.findings import Finding, list_findings
+from pudl_diff.insights.findings.schema import list_schema_changes
+from pudl_diff.insights.summary import ReportSummary, describe_omitted_columns, format_headline
+from pudl_diff.pudl import links
+from pudl_diff.report_directory.layout import REPORT_JSON
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.utilities.formatting import escape_control_characters, format_count, format_list
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.charts.figure import COLORS, SIGNS
 from pudl_diff.views.detail import TableDetail
-from pudl_diff.views.findings import Finding, list_findings
-from pudl_diff.views.findings.schema import list_schema_changes
+from pudl_diff.views.html.row_coverage import describe_row_files
 from pudl_diff.views.html.row_data import serialize_row_grids
-from pudl_diff.views.labels import format_label
-from pudl_diff.views.row_coverage import describe_row_files
-from pudl_diff.views.row_grids import read_row_grids
-from pudl_diff.views.summary import ReportSummary, describe_omitted_columns, format_headline
+from pudl_diff.views.html.row_grids import read_row_grids
 
 ROW_SCRIPTS = ("row_data.js", "row_export.js", "lookalikes.js", "grid.js", "rows.js")
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.history.series import TableRecord
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.views.history_summary import HistoryView
-from pudl_diff.views.labels import format_label
+from pudl_diff.insights.history.series import TableRecord
+from pudl_diff.insights.history.summary import HistoryView
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.utilities.labels import format_label
 
 MAX_BUILDS = 120
 

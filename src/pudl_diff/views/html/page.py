@@ -1,6 +1,7 @@
 """The HTML report's main page. Like the JSON report, it contains no cell values."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import get_args
@@ -8,18 +9,17 @@ from typing import get_args
 from markupsafe import Markup
 
 from pudl_diff.errors import PudlDiffError
-from pudl_diff.formatting import escape_control_characters
-from pudl_diff.reports.layout import REPORT_HTML
-from pudl_diff.reports.reader import SavedReport
-from pudl_diff.reports.writer import FileContents
-from pudl_diff.views.explanation import Explanation
+from pudl_diff.insights.explanation import Explanation
+from pudl_diff.insights.summary import TableSummary
+from pudl_diff.report_directory.layout import REPORT_HTML
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.writer import FileContents
+from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.html.history import serialize_history
-from pudl_diff.views.html.lazy_files import LazyFiles
 from pudl_diff.views.html.lineage import ROW_HEIGHT, compute_lineage_layout
 from pudl_diff.views.html.scripts import DataScript, encode_json
 from pudl_diff.views.html.vega_bundle import get_vega_bundle, start_vega_bundling
-from pudl_diff.views.labels import format_label
-from pudl_diff.views.summary import TableSummary
 
 _UNMATCHED_PHRASES = {
     "dropped": "was dropped",
@@ -27,6 +27,32 @@ _UNMATCHED_PHRASES = {
     "new": "is new",
     "unbuilt": "wasn't built",
 }
+
+_MAX_CONCURRENT_BUILDS = 2
+
+
+class LazyFiles(Mapping[str, bytes]):
+    """Maps each path to its content, or to the result of calling its builder. Nothing is cached."""
+
+    def __init__(self, sources: Mapping[str, bytes | Callable[[], bytes]]) -> None:
+        self._sources = sources
+        self._semaphore = threading.Semaphore(_MAX_CONCURRENT_BUILDS)
+
+    def __getitem__(self, path: str) -> bytes:
+        """Return the content of `path`, building it if necessary."""
+        source = self._sources[path]
+        if isinstance(source, bytes):
+            return source
+        with self._semaphore:
+            return source()
+
+    def __iter__(self) -> Iterator[str]:
+        """Iterate over the paths."""
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        """Return the count of files."""
+        return len(self._sources)
 
 
 def render_html_files(saved: SavedReport) -> FileContents:

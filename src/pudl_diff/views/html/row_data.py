@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from pudl_diff._version import __version__
 from pudl_diff.parquet.text import cast_to_text
-from pudl_diff.reports.reader import SavedReport
+from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.utilities.labels import format_label
 from pudl_diff.views.detail import TableDetail
+from pudl_diff.views.html.row_grids import GridColumn, RowGrids, read_row_grids
 from pudl_diff.views.html.scripts import encode_json, get_script_path, wrap_json
-from pudl_diff.views.labels import format_label
-from pudl_diff.views.row_grids import GridColumn, RowGrids, read_row_grids
 
 type _Codes = NDArray[np.uint32]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic_core import to_json
 
-from pudl_diff.reports.layout import DETAILS_DIRECTORY
+from pudl_diff.report_directory.layout import DETAILS_DIRECTORY
 
 
 class DataScript(NamedTuple):

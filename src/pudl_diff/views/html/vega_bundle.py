@@ -10,8 +10,8 @@ import threading
 from concurrent.futures import Future
 from functools import cache
 
-from pudl_diff.concurrency import wait_for_result
 from pudl_diff.errors import ReportError
+from pudl_diff.utilities.concurrency import wait_for_result
 
 _BUNDLER = "import sys, vl_convert as vl; sys.stdout.buffer.write(vl.javascript_bundle().encode())"
 

@@ -8,15 +8,18 @@ import numpy as np
 import polars as pl
 
 from pudl_diff.parquet.text import cast_to_text
-from pudl_diff.views.charts.aggregates.axis import BIN_COUNT, Axis, BinIndices, FloatArray
-from pudl_diff.views.charts.aggregates.sample import RowKind, SampledValues
-from pudl_diff.views.charts.aggregates.units import (
+from pudl_diff.views.charts.aggregates.axis import (
+    BIN_COUNT,
     NANOSECONDS_PER_SECOND,
+    Axis,
+    BinIndices,
+    FloatArray,
     describe_time_zone,
     format_duration,
     select_time_unit,
     to_nanoseconds,
 )
+from pudl_diff.views.charts.aggregates.sample import RowKind, SampledValues
 
 NEGATIVE_INFINITY_BIN, POSITIVE_INFINITY_BIN, NAN_BIN, NULL_BIN = -1, -2, -3, -4
 SPECIAL_BIN_LABELS = {

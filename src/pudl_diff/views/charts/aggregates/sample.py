@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from pudl_diff.analysis.profile import (
+from pudl_diff.dataset_report.profile import (
     CHANGE_COLUMN,
     DIFFERS_PREFIX,
     LEFT_PREFIX,
@@ -13,7 +13,7 @@ from pudl_diff.analysis.profile import (
     RowChange,
     TableProfile,
 )
-from pudl_diff.table_report import RowChanges, SchemaDiffSummary
+from pudl_diff.dataset_report.table import RowChanges, SchemaDiffSummary
 
 type RowKind = Literal["added", "changed", "removed", "unchanged"]
 

@@ -1,1 +1,0 @@
-"""PUDL's nightly comparison, independent of Dagster: baselines, settings, pipeline, checks."""

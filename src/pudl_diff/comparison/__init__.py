@@ -1,0 +1,1 @@
+"""Plan a comparison, compare one table, and assemble the report."""

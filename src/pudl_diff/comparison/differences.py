@@ -1,0 +1,112 @@
+"""Run the engine on two tables whose bytes differ, and save what it finds."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pudl_diff.analysis.profile import Profiler
+from pudl_diff.analysis.rule_evaluation import RuleEvaluator
+from pudl_diff.comparison.plan import TableTask
+from pudl_diff.dataset_report.table import ParquetOutputSummary, SchemaDiffSummary, TableWarning
+from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
+from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.report_directory.layout import (
+    get_pairs_path,
+    get_profile_path,
+    get_row_file_path,
+    get_sample_path,
+)
+from pudl_diff.report_directory.row_files import RowFileSink
+from pudl_diff.utilities.arrays import Mask
+from pudl_diff.utilities.concurrency import Commit, combine_commits
+
+
+@dataclass
+class RowDiffResult:
+    """A table's row counts, and the files that were written for it."""
+
+    counts: RowCounts
+    row_files: dict[Side, ParquetOutputSummary] = field(default_factory=dict)
+    profile_path: str | None = None
+    warnings: list[TableWarning] = field(default_factory=list)
+
+
+class _ReportSink(RowFileSink):
+    """Passes differing rows to the two row files and to the profiler."""
+
+    def __init__(
+        self, comparison: TableComparison, profiler: Profiler, max_rows: int | None
+    ) -> None:
+        super().__init__(comparison, max_rows)
+        self.profiler = profiler
+
+    def prepare_changed_rows(
+        self, left: RowBatch, right: RowBatch, difference_masks: Mapping[str, Mask]
+    ) -> Commit:
+        return combine_commits(
+            super().prepare_changed_rows(left, right, difference_masks),
+            self.profiler.prepare_changed_rows(left, right, difference_masks),
+        )
+
+    def prepare_unmatched_rows(self, side: Side, rows: RowBatch) -> Commit:
+        return combine_commits(
+            super().prepare_unmatched_rows(side, rows),
+            self.profiler.prepare_unmatched_rows(side, rows),
+        )
+
+    def mark_one_sided(self) -> None:
+        self.profiler.mark_one_sided()
+
+
+def find_differences(
+    task: TableTask,
+    comparison: TableComparison,
+    schema_diff: SchemaDiffSummary,
+    rule_evaluator: RuleEvaluator,
+    partition_by: str | None,
+) -> RowDiffResult:
+    """Compare the rows, count them in `rule_evaluator`, and write the table's report files."""
+
+    def create_sink() -> _ReportSink:
+        profiler = Profiler(comparison, rule_evaluator, partition_by)
+        return _ReportSink(comparison, profiler, task.options.max_output_rows)
+
+    rule_evaluator.row_counts = (
+        comparison.tables["left"].row_count,
+        comparison.tables["right"].row_count,
+    )
+    diff = comparison.diff(create_sink)
+    result, rows_differ = RowDiffResult(diff.counts), diff.counts.has_differences
+    files: dict[str, bytes | Path] = {}
+    with closing(diff.sink) as sink:
+        if not rows_differ and schema_diff.is_identical:
+            return result
+        digests = {side: sink.writers[side].finish_with_digest() for side in SIDES if rows_differ}
+        profile, sample = sink.profiler.build_profile(
+            diff.counts,
+            sample_path=get_sample_path(task.name) if rows_differ else None,
+            left_runs=sink.writers["left"].change_run_lengths,
+            right_runs=sink.writers["right"].change_run_lengths,
+        )
+        if sample is not None and profile.sample_path:
+            files[profile.sample_path] = path = comparison.scratch_directory / "sample.parquet"
+            sample.write_parquet(path, statistics=False, compression_level=1)
+        if inferred := sink.profiler.infer_pairs(profile, diff.counts, sink.get_file_indices):
+            pairs, pair_rows = inferred
+            name = get_pairs_path(task.name)
+            files[name] = path = comparison.scratch_directory / "pairs.parquet"
+            pair_rows.write_parquet(path, statistics=False, compression_level=1)
+            pairs = pairs.model_copy(update={"path": name})
+            profile = profile.model_copy(update={"inferred_pairs": pairs})
+        for side, digest in digests.items():
+            name = get_row_file_path(task.name, side)
+            files[name] = path = sink.writers[side].path
+            result.row_files[side] = ParquetOutputSummary(
+                path=name, hash=f"sha256:{digest.result()}", bytes=path.stat().st_size
+            )
+    result.warnings = list(sink.profiler.rules.iter_warnings())
+    result.profile_path = get_profile_path(task.name)
+    files[result.profile_path] = profile.model_dump_json(ensure_ascii=True).encode()
+    task.directory.write_files(files)
+    return result

@@ -1,0 +1,269 @@
+"""The JSON report of a dataset comparison."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import computed_field, field_validator, model_validator
+
+from pudl_diff.config.options import DiffOptions
+from pudl_diff.config.rules import ReportModel
+from pudl_diff.dataset_report.history import HistorySummary
+from pudl_diff.dataset_report.table import (
+    RuleMatch,
+    SizeComparison,
+    TableDiffReport,
+    Verdict,
+    format_optional_bytes,
+)
+
+SCHEMA_VERSION = "1.4.0"
+EXIT_CODES: dict[Verdict, int] = {"parity": 0, "parity_with_notes": 0, "fail": 1, "error": 2}
+
+type Producer = Literal["asset", "other"]
+
+
+class DatasetInfo(ReportModel):
+    """Where one side is, and what its descriptor says of its origin."""
+
+    id: str | None = None
+    """The UUID of the build."""
+    created: str | None = None
+    """When the build was created, in ISO 8601 and UTC."""
+    git_sha: str | None = None
+    """The PUDL commit that produced it."""
+    git_tags: list[str] | None = None
+    """That commit's tags, such as `v2026.1.0`."""
+    root: str
+    """The URL of its tables, or their absolute path with links resolved."""
+
+
+class TableRename(ReportModel):
+    """A dropped and a new table that were compared with each other, under the left name."""
+
+    left: str
+    """The name on the left."""
+    right: str
+    """The name on the right."""
+    is_inferred: bool
+    """False if a rule's `renamed_from` states the rename. An inferred one fails the verdict."""
+
+
+class PudlDiffSummary(SizeComparison):
+    """Totals over the compared tables. Sizes count only tables whose two sizes are known."""
+
+    table_count: int
+    """Tables compared, failures included."""
+    identical_table_count: int
+    """Tables found identical."""
+    changed_table_count: int
+    """Tables that neither failed nor were found identical."""
+    failed_table_count: int
+    """Tables whose comparison failed."""
+    failed_tables: list[str]
+    """Their names."""
+    schema_changed_tables: list[str]
+    """Tables with an added, removed or retyped column."""
+    left_row_count: int
+    """Rows on the left, in the tables that could be counted."""
+    right_row_count: int
+    """Rows on the right, in the tables that could be counted."""
+    rows_added: int
+    """Rows with no counterpart on the left."""
+    rows_changed: int
+    """Rows with the same key and different values."""
+    rows_removed: int
+    """Rows with no counterpart on the right."""
+    no_row_diff_table_count: int
+    """Tables whose rows weren't compared, through a limit or a failure."""
+    no_row_diff_left_row_count: int
+    """Rows on the left of those tables."""
+    columns_added: int
+    """Columns only on the right."""
+    columns_changed: int
+    """Retyped columns."""
+    columns_removed: int
+    """Columns only on the left."""
+    peak_rss_bytes: int | None
+    """The largest `peak_rss_bytes` among the tables."""
+    peak_rss_table: str | None
+    """The table that had it."""
+
+    @computed_field
+    @property
+    def peak_rss(self) -> str | None:
+        """`peak_rss_bytes` as text."""
+        return format_optional_bytes(self.peak_rss_bytes)
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, TableDiffReport]) -> Self:
+        """Add up the tables' reports."""
+        reports = tables.values()
+        failed = [name for name, table in tables.items() if not table.success]
+        identical = sum(table.is_identical for table in reports)
+        schemas = {name: table.schema_diff for name, table in tables.items() if table.schema_diff}
+        lengths = [table.row_count_diff for table in reports if table.row_count_diff]
+        rows = [counts for table in reports if (counts := table.rows)]
+        uncompared = [table.row_count_diff for table in reports if table.rows is None]
+        sized = [table for table in reports if table.bytes_difference is not None]
+        peaks = {n: t.peak_rss_bytes for n, t in tables.items() if t.peak_rss_bytes is not None}
+        return cls(
+            left_table_bytes=sum(t.left_table_bytes or 0 for t in sized) if sized else None,
+            right_table_bytes=sum(t.right_table_bytes or 0 for t in sized) if sized else None,
+            table_count=len(tables),
+            identical_table_count=identical,
+            changed_table_count=len(tables) - identical - len(failed),
+            failed_table_count=len(failed),
+            failed_tables=failed,
+            schema_changed_tables=[name for name, s in schemas.items() if not s.is_identical],
+            left_row_count=sum(length.left_row_count for length in lengths),
+            right_row_count=sum(length.right_row_count for length in lengths),
+            rows_added=sum(counts.added for counts in rows),
+            rows_changed=sum(counts.changed for counts in rows),
+            rows_removed=sum(counts.removed for counts in rows),
+            no_row_diff_table_count=len(uncompared),
+            no_row_diff_left_row_count=sum(n.left_row_count for n in uncompared if n),
+            columns_added=sum(len(s.columns_only_in_right) for s in schemas.values()),
+            columns_changed=sum(len(s.dtype_changes) for s in schemas.values()),
+            columns_removed=sum(len(s.columns_only_in_left) for s in schemas.values()),
+            peak_rss_bytes=max(peaks.values(), default=None),
+            peak_rss_table=max(peaks, key=peaks.__getitem__, default=None),
+        )
+
+
+class PudlDiffReport(ReportModel):
+    """The comparison of two datasets, as saved in `pudl_diff_report.json`."""
+
+    schema_version: str = SCHEMA_VERSION
+    """The version of this format. A new minor version only adds fields."""
+    pudl_diff_version: str
+    """The version of the package that wrote the report. A development version names its commit."""
+    created: str
+    """When the report was written, in ISO 8601 and UTC."""
+    run_id: str | None = None
+    """Identifies the run that wrote the report. Null before version 1.3.0."""
+    producer: Producer | None = None
+    """`asset` if the Dagster asset wrote the report, else `other`. Null before version 1.3.0."""
+    elapsed_seconds: float | None = None
+    """The duration of the comparison."""
+    left_dataset: DatasetInfo
+    """The baseline, from which changes are measured."""
+    right_dataset: DatasetInfo
+    """The new data."""
+    options: DiffOptions
+    """The settings used."""
+    tables_only_in_left: list[str] = []
+    """Tables that the right side lacks: the dropped and the unbuilt."""
+    tables_only_in_right: list[str] = []
+    """New tables, which only the right side has under that name."""
+    renamed_tables: list[TableRename] = []
+    """Pairs from `tables_only_in_left` and `tables_only_in_right` that `tables` compares."""
+    unmatched_row_counts: dict[str, int] = {}
+    """The length of each dropped or new table whose footers could be read."""
+    unbuilt_tables: list[str] = []
+    """Those of `tables_only_in_left` that count as not built: in a local PUDL build, or with
+    `options.allow_missing_tables`."""
+    unselected_table_count: int = 0
+    """Tables of either side that the run's table selection excluded."""
+    skipped_in_left: dict[str, str] = {}
+    """Paths under the left root with Parquet data that no table includes, each with the reason."""
+    skipped_in_right: dict[str, str] = {}
+    """The same for the right root."""
+    separate_datasets: list[str] = []
+    """Subdirectories of either root that have a descriptor of their own, and were not compared."""
+    expected_drops: dict[str, int] = {}
+    """Dropped tables that a rule accepts, each with its index in `options.rules.expected`."""
+    unused_rules: list[str] = []
+    """Descriptions of the rules and column settings that matched nothing."""
+    lineage: dict[str, list[str]] | None = None
+    """The direct parents of each table of either side and of each of their ancestors, which need
+    not be tables. Null if the run had no lineage."""
+    history: HistorySummary | None = None
+    """The state of the saved history. Null before version 1.3.0."""
+    summary: PudlDiffSummary
+    """Totals over `tables`."""
+    tables: dict[str, TableDiffReport]
+    """Each compared table, under its left-hand name, and each new table that is unreadable."""
+    error: str | None = None
+    """The error that failed the entire run, or null. A table's error is in its own report."""
+
+    @field_validator("schema_version")
+    @classmethod
+    def _validate_schema_version(cls, version: str) -> str:
+        if version.split(".")[0] != SCHEMA_VERSION.split(".")[0]:
+            raise ValueError(f"format {version} needs another release of pudl_diff")
+        return version
+
+    @model_validator(mode="after")
+    def _cites_its_own_rules(self) -> Self:
+        if any(match.rule >= len(self.options.rules.expected) for match in self.get_rule_matches()):
+            raise ValueError("it cites a rule that its options don't hold")
+        return self
+
+    @computed_field
+    @property
+    def success(self) -> bool:
+        """True when neither the run nor any table failed, whatever was found."""
+        return self.error is None and all(table.success for table in self.tables.values())
+
+    @computed_field
+    @property
+    def is_identical(self) -> bool:
+        """True when the run succeeded and each compared table is identical. One-sided tables
+        play no part in it: see `verdict`."""
+        return self.success and all(table.is_identical for table in self.tables.values())
+
+    @computed_field
+    @property
+    def dropped_tables(self) -> list[str]:
+        """Those of `tables_only_in_left` that aren't merely unbuilt."""
+        return [name for name in self.tables_only_in_left if name not in self.unbuilt_tables]
+
+    @computed_field
+    @property
+    def is_limited(self) -> bool:
+        """True when a selection excluded tables, or a table was compared under `where` or
+        `columns`, so the verdict covers only the rest. Version 1.2.0 has no count of excluded
+        tables, so there any selection makes it true."""
+        if self.schema_version.startswith("1.2."):
+            return bool(self.options.tables)
+        return self.unselected_table_count > 0 or any(
+            table.applied_where is not None or table.selected_columns is not None
+            for table in self.tables.values()
+        )
+
+    @computed_field
+    @property
+    def verdict(self) -> Verdict:
+        """`parity`: nothing differs. `parity_with_notes`: rules cover every difference, or
+        tables are new or unbuilt, or paths were skipped, or a declared key or a unit changed.
+        `fail`: something else differs or is unverified. `error`: the run or a table failed."""
+        if not self.success:
+            return "error"
+        statuses = {table.status for table in self.tables.values()}
+        stated_renames = {rename.left for rename in self.renamed_tables if not rename.is_inferred}
+        unexpected_drops = {*self.dropped_tables} - {*self.expected_drops} - stated_renames
+        if statuses & {"changed", "unverified"} or unexpected_drops:
+            return "fail"
+        has_unmatched_tables = self.tables_only_in_left or self.tables_only_in_right
+        has_skipped_paths = self.skipped_in_left or self.skipped_in_right
+        if "expected" in statuses or has_unmatched_tables or has_skipped_paths:
+            return "parity_with_notes"
+        return "parity_with_notes" if self.redefined_tables else "parity"
+
+    @property
+    def redefined_tables(self) -> list[str]:
+        """The tables whose declared key or units changed. Empty before version 1.3.0, whose
+        verdicts ignore descriptors."""
+        if self.schema_version.startswith(("1.1.", "1.2.")):
+            return []
+        return [name for name, table in self.tables.items() if table.has_changed_meaning]
+
+    @property
+    def exit_code(self) -> int:
+        """The command's exit code for this verdict."""
+        return EXIT_CODES[self.verdict]
+
+    def get_rule_matches(self) -> list[RuleMatch]:
+        """Every match of an `expected` rule, in tables and among dropped tables."""
+        drops = [RuleMatch(rule=rule, count=1) for rule in self.expected_drops.values()]
+        return [match for table in self.tables.values() for match in table.expected] + drops

@@ -1,1 +1,0 @@
-"""What the tables of one comparison have in common: changes, lineage and renames."""

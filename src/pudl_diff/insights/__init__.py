@@ -1,0 +1,1 @@
+"""What is derived from a saved report: findings, groups, origins, history and suggested rules."""

@@ -1,0 +1,1 @@
+"""The changes that several tables share."""

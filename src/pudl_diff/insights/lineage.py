@@ -1,0 +1,178 @@
+"""The lineage graph, its changed part, and the tables in which changes start."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.datasets.root import Root
+from pudl_diff.errors import DatasetError, SettingsError, format_error
+from pudl_diff.insights.history.loading import iter_published_reports
+from pudl_diff.utilities.formatting import format_bytes
+
+MAX_LINEAGE_BYTES = 10_000_000
+
+type Lineage = Mapping[str, Sequence[str]]
+"""The direct parents of each asset, by name. An asset need not be a table."""
+
+_EXPECTED_FORMAT = 'an object from each name to a list of its parents, such as {"b": ["a"]}'
+
+
+class GroupOrigin(NamedTuple):
+    """A table of a change group that descends from no other table of the group."""
+
+    table: str
+    descendants: list[str]
+    """The tables of the group that descend from it."""
+    changed_ancestors: list[str]
+    """Its nearest changed ancestors, all outside the group. Empty for an origin of the build."""
+
+
+@dataclass(frozen=True)
+class ChangeGraph:
+    """The changed, dropped and new tables that the lineage mentions, under their report names.
+
+    Paths through all other assets, unchanged tables included, are contracted to one edge. The
+    graph is empty without lineage, and has a cycle only if the lineage has one.
+    """
+
+    parents: dict[str, list[str]] = field(default_factory=dict)
+    """The nearest changed ancestors of each table."""
+
+    @classmethod
+    def from_report(cls, report: PudlDiffReport) -> Self:
+        """Contract the lineage that is saved in `report`."""
+        lineage = report.lineage or {}
+        assets = list_assets(lineage)
+        changed_tables = {
+            *(name for name, t in report.tables.items() if t.status in ("changed", "expected")),
+            *report.dropped_tables,
+            *report.tables_only_in_right,
+        }
+        report_names = {name: name for name in changed_tables & assets}
+        for rename in report.renamed_tables:
+            if rename.right in assets:
+                report_names.pop(rename.left, None)
+                report_names[rename.right] = rename.left
+        parents = {}
+        for asset, name in sorted(report_names.items()):
+            ancestors = find_ancestors(lineage, [asset], stop_at=report_names) - {asset}
+            parents[name] = sorted(report_names[a] for a in ancestors if a in report_names)
+        return cls(parents)
+
+    @property
+    def origins(self) -> list[str]:
+        """The tables with no changed ancestor."""
+        return [name for name, parents in self.parents.items() if not parents]
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        """Each pair of a parent and its child."""
+        return [(parent, name) for name, parents in self.parents.items() for parent in parents]
+
+    @cached_property
+    def ancestors(self) -> dict[str, set[str]]:
+        """All changed ancestors of each table."""
+        return {name: find_ancestors(self.parents, [name]) for name in self.parents}
+
+    def find_group_origins(self, table_names: Collection[str]) -> list[GroupOrigin]:
+        """Return the origins among `table_names`, the one with the most descendants first."""
+        ancestors = {n: self.ancestors[n] for n in sorted(table_names) if n in self.parents}
+        origins = [
+            GroupOrigin(name, [t for t in ancestors if name in ancestors[t]], self.parents[name])
+            for name in ancestors
+            if ancestors[name].isdisjoint(ancestors)
+        ]
+        return sorted(origins, key=lambda origin: -len(origin.descendants))
+
+
+def read_lineage(location: Root) -> dict[str, list[str]]:
+    """Read and validate the JSON lineage file at `location`.
+
+    Raises:
+        SettingsError: The file is missing, unreadable, over `MAX_LINEAGE_BYTES` or invalid.
+    """
+    parent, name = location.split()
+    try:
+        if (file := parent.stat(name)) is None:
+            raise SettingsError("no such file")
+        if file.size > MAX_LINEAGE_BYTES:
+            raise SettingsError(f"it is over the limit of {format_bytes(MAX_LINEAGE_BYTES)}")
+        return validate_lineage(json.loads(parent.read(name), object_pairs_hook=_build_object))
+    except json.JSONDecodeError as error:
+        raise SettingsError(f"Lineage file {location} is not valid JSON: {error}") from error
+    except (DatasetError, ValueError, RecursionError) as error:
+        raise SettingsError(f"Lineage file {location}: {format_error(error)}") from error
+
+
+def find_published_lineage(dataset_root: Root) -> dict[str, list[str]] | None:
+    """Return the lineage of the first readable report beside a dataset that has one, or None."""
+    lineages = (saved.report.lineage for saved in iter_published_reports(dataset_root))
+    return next(filter(None, lineages), None)
+
+
+def validate_lineage(lineage: object) -> dict[str, list[str]]:
+    """Return `lineage` with each asset's parents sorted and distinct.
+
+    Raises:
+        SettingsError: `lineage` is not a mapping from names to collections of names.
+    """
+    if not isinstance(lineage, Mapping):
+        raise SettingsError(f"lineage must be {_EXPECTED_FORMAT}, got {type(lineage).__name__}")
+    for name, parents in lineage.items():
+        if not isinstance(parents, list | tuple | set | frozenset):
+            raise SettingsError(
+                f"the parents of {name!r} in lineage must be a list, got {type(parents).__name__}"
+            )
+        for value in (name, *parents):
+            # `encode` replaces unpaired surrogates, which the report's JSON can't contain.
+            if not isinstance(value, str) or value.encode(errors="replace").decode() != value:
+                raise SettingsError(
+                    f"each name in lineage must be a Unicode string, got {value!r} under {name!r}"
+                )
+    return {name: sorted(set(parents)) for name, parents in lineage.items()}
+
+
+def select_ancestry(lineage: Lineage, table_names: Iterable[str]) -> dict[str, list[str]]:
+    """Return the subgraph of the tables that `lineage` mentions and of all their ancestors."""
+    tables = list_assets(lineage).intersection(table_names)
+    names = tables | find_ancestors(lineage, tables)
+    return {name: list(lineage.get(name, ())) for name in sorted(names)}
+
+
+def list_assets(lineage: Lineage) -> set[str]:
+    """Return every name in `lineage`, including those that occur only as a parent."""
+    return {*lineage, *(parent for parents in lineage.values() for parent in parents)}
+
+
+def find_ancestors(
+    lineage: Lineage, names: Iterable[str], stop_at: Collection[str] = ()
+) -> set[str]:
+    """Return the assets that any of `names` descends from. An asset in a cycle is its own ancestor.
+
+    Args:
+        lineage: The graph.
+        names: The assets whose parents the search starts from.
+        stop_at: Assets that are returned if reached, but whose parents are not followed.
+    """
+    ancestors: set[str] = set()
+    stack = list(names)
+    while stack:
+        for parent in lineage.get(stack.pop(), ()):
+            if parent not in ancestors:
+                ancestors.add(parent)
+                if parent not in stop_at:
+                    stack.append(parent)
+    return ancestors
+
+
+def _build_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Reject duplicate keys: `json` would keep the last, and lose the other's parents."""
+    values: dict[str, object] = {}
+    for name, value in pairs:
+        if name in values:
+            raise SettingsError(f"{name!r} occurs twice: list all of its parents in one entry")
+        values[name] = value
+    return values

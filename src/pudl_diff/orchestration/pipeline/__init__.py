@@ -1,0 +1,1 @@
+"""What the asset's ops do, independent of Dagster."""

@@ -1,0 +1,1 @@
+"""PUDL's conventions: its builds, tags, buckets, links and default rules."""

@@ -1,6 +1,0 @@
-"""A table's differences as typed findings, each with its sentence."""
-
-from pudl_diff.views.findings.model import Finding, FindingKind
-from pudl_diff.views.findings.table import describe_table_changes, list_findings
-
-__all__ = ["Finding", "FindingKind", "describe_table_changes", "list_findings"]
