@@ -8,7 +8,6 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from polars.io.plugins import register_io_source
 
 from pudl_diff.parquet.batches import CODE_BYTES, BatchPlanner, RowRange
 from pudl_diff.parquet.decoders import (
@@ -20,6 +19,7 @@ from pudl_diff.parquet.decoders import (
 )
 from pudl_diff.parquet.file_schema import FileSchema
 from pudl_diff.parquet.frames import estimate_frame_bytes, split_frame
+from pudl_diff.parquet.polars_adapter import scan_frames
 from pudl_diff.parquet.table import NESTED_ITEM_BYTES, RowGroup, Table, UnreadableColumnError
 from pudl_diff.parquet.time_ranges import choose_decoded_type, choose_int96_unit
 from pudl_diff.parquet.types import get_type_category
@@ -101,20 +101,10 @@ class TableReader:
             stored_fields = file.schema.stored_fields
             columns = (pl.col(stored_fields[n].name).alias(self.aliases[n]) for n in table.fields)
             return self._polars.get_scan(file).select(columns).with_row_index(POSITION_COLUMN)
-
-        def generate_frames(
-            columns: list[str] | None, predicate: pl.Expr | None, max_rows: int | None, _: object
-        ) -> Iterator[pl.DataFrame]:
-            for frame in self.iter_frames(table.row_groups, table.fields, lambda frame: frame):
-                if max_rows is not None and frame[POSITION_COLUMN][0] >= max_rows:
-                    return
-                frame = (
-                    frame if max_rows is None else frame.filter(pl.col(POSITION_COLUMN) < max_rows)
-                )
-                frame = frame if predicate is None else frame.filter(predicate)
-                yield frame if columns is None else frame.select(columns)
-
-        return register_io_source(generate_frames, schema=self.create_empty_frame().schema)
+        return scan_frames(
+            lambda: self.iter_frames(table.row_groups, table.fields, lambda frame: frame),
+            self._empty_frame.schema,
+        )
 
     def can_seek(self, row_group: RowGroup) -> bool:
         """Return whether `read_range` can decode a slice of `row_group` within the budget."""
