@@ -189,7 +189,7 @@ def main():
     redirect_clients_to_loopback(s3, gcs)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for store in (s3, gcs):
-        store.start().bucket()
+        store.start().create_bucket()
     print("| Case | Cost |\n|---|---|")
     with tempfile.TemporaryDirectory() as work_directory:
         for rows in (

@@ -7,7 +7,9 @@ import pytest
 from support.tables import run_command, write_dataset
 
 from pudl_diff import compare_datasets
-from pudl_diff.config.defaults import STAMPED_TABLE
+from pudl_diff.pudl.default_rules import (
+    STAMPED_TABLE,
+)
 
 LEFT = pl.DataFrame({"datasource": ["eia860", "ferc1"], "doi": ["a", "b"], "pudl_version": "v1"})
 STAMPED = LEFT.with_columns(pudl_version=pl.lit("v2"))

@@ -26,7 +26,7 @@ SPECIAL_NAMES = [
 def root(request, tmp_path):
     if request.param == "disk":
         return Root.at(tmp_path / "in here")
-    return Root.at(request.getfixturevalue(request.param).bucket() + "/in here")
+    return Root.at(request.getfixturevalue(request.param).create_bucket() + "/in here")
 
 
 @pytest.mark.parametrize(

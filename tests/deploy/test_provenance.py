@@ -17,9 +17,11 @@ from support.pudl_deploys import (
 )
 
 from pudl_diff import compare_datasets
-from pudl_diff.config.defaults import STAMPED_TABLE
 from pudl_diff.deploy.run import run_deploy
 from pudl_diff.errors import DeployError
+from pudl_diff.pudl.default_rules import (
+    STAMPED_TABLE,
+)
 from pudl_diff.report_directory.layout import FINGERPRINT_PATH
 
 TAG = "nightly-2026-09-16"

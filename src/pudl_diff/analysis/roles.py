@@ -6,7 +6,12 @@ from collections.abc import Iterable
 from pudl_diff.datasets.descriptor import DeclaredSchema
 
 _WORD_PATTERN = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
-_IDENTIFIER_WORDS = {"id", "ids", "identifier", "uid", "uuid", "fips", "geoid", "zipcode", "orispl"}
+_IDENTIFIER_WORDS = {
+    *("id", "ids", "identifier", "uid", "uuid", "guid", "zipcode"),
+    *("fips", "geoid", "orispl", "naics", "sic", "cik", "huc"),
+}
+# A name such as `plantid`, but no English word such as `grid`, `paid` or `liquid`.
+_JOINED_ID_PATTERN = re.compile(r"[a-z]{2,}(?:[bcdeghknstwy]|[aeo]r|[^aou]l)id")
 # These also occur in the names of measures, such as `code_fraction`, but not as the last word.
 _IDENTIFIER_SUFFIXES = {
     *("code", "codes", "key", "no", "nr", "num", "number", "serial", "account", "ein", "duns"),
@@ -44,4 +49,8 @@ def split_words(name: str) -> list[str]:
 def has_identifier_name(name: str) -> bool:
     """Return whether `name` is like `plant_id_eia`, `PlantID` or `account_number`."""
     words = split_words(name)
-    return bool(_IDENTIFIER_WORDS.intersection(words) or _IDENTIFIER_SUFFIXES & {*words[-1:]})
+    return bool(words) and (
+        not _IDENTIFIER_WORDS.isdisjoint(words)
+        or words[-1] in _IDENTIFIER_SUFFIXES
+        or bool(_JOINED_ID_PATTERN.fullmatch(words[-1]))
+    )

@@ -6,30 +6,12 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from pudl_diff.config.defaults import STAMPED_COLUMNS, STAMPED_TABLE
 from pudl_diff.config.rules import ChangeKind, ExpectedChange, Rules, matches_table_pattern
 from pudl_diff.dataset_report.table import RuleMatch, SchemaDiffSummary
-from pudl_diff.utilities.formatting import format_count
-
-DEFAULT_REASON = "each PUDL build writes its own version"
-_DEFAULT_CHANGES: tuple[ChangeKind, ...] = (
-    "values_changed",
-    "column_added",
-    "column_removed",
-    "dtype_changed",
+from pudl_diff.pudl.default_rules import (
+    get_default_rules,
 )
-
-
-def get_default_rules(table_name: str) -> dict[int, ExpectedChange]:
-    """Return the built-in rules of a table, under negative indices that no rules file has."""
-    if table_name != STAMPED_TABLE:
-        return {}
-    return {
-        -number: ExpectedChange(
-            table=table_name, change=change, columns=list(STAMPED_COLUMNS), reason=DEFAULT_REASON
-        )
-        for number, change in enumerate(_DEFAULT_CHANGES, 1)
-    }
+from pudl_diff.utilities.formatting import format_count
 
 
 def describe_violated_limit(

@@ -9,10 +9,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from pudl_diff.config.defaults import STAMPED_COLUMNS, STAMPED_TABLE
 from pudl_diff.datasets.dataset import Dataset, TableSource
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DatasetError
+from pudl_diff.pudl.default_rules import (
+    STAMPED_COLUMNS,
+    STAMPED_TABLE,
+)
 from pudl_diff.storage.checksums import is_digest_etag
 from pudl_diff.utilities.concurrency import check_cancelled, map_concurrently
 from pudl_diff.utilities.formatting import escape_surrogates

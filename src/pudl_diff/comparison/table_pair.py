@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from pudl_diff.analysis.roles import find_identifiers
 from pudl_diff.analysis.schemas import choose_key, compare_schemas
 from pudl_diff.comparison.open_tables import exclude_row_numbers
 from pudl_diff.comparison.plan import TableTask
-from pudl_diff.config.defaults import STAMPED_TABLE, STAMPED_TABLE_KEY
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.dataset_report.table import ColumnRename, TableWarning, WarningKind
 from pudl_diff.datasets.descriptor import DeclaredSchema
@@ -17,7 +17,11 @@ from pudl_diff.engine import SIDES, ComparisonSpec, Side, Tolerance
 from pudl_diff.errors import format_suggestion
 from pudl_diff.parquet.pandas_metadata import UNNAMED_INDEX
 from pudl_diff.parquet.table import Table
-from pudl_diff.parquet.types import get_type_category
+from pudl_diff.parquet.types import get_type_category, walk_types
+from pudl_diff.pudl.default_rules import (
+    STAMPED_TABLE,
+    STAMPED_TABLE_KEY,
+)
 from pudl_diff.utilities.concurrency import run_ordered
 from pudl_diff.utilities.formatting import format_count
 
@@ -204,7 +208,7 @@ class TablePair:
             compared = "keys" if self.key.columns else "row counts"
             self._warn(
                 "missing_column",
-                f"It has none of the {selection}, so only {compared} were compared",
+                f"The table has none of the {selection}, so only {compared} were compared",
             )
         return all_columns - {*self.rule.columns, *self.key.columns}
 
@@ -212,12 +216,24 @@ class TablePair:
         columns = [name for name in self.shared_columns if name not in uncompared_columns]
         tolerance = Tolerance(self._options.rtol, self._options.atol)
         float_columns = [n for n in columns if n not in self.key.columns and self._has_floats(n)]
-        exact_columns = find_identifiers(float_columns, self._declared).union(*self._exact_columns)
+        names = {name: self._list_names(name) for name in float_columns}
+        identifiers = find_identifiers(chain(*names.values()), self._declared)
+        exact_columns = {n for n in names if names[n] & identifiers}.union(*self._exact_columns)
         tolerances = {name: Tolerance(0, 0) for name in float_columns if name in exact_columns}
         for name, setting in self.rule.tolerance.items():
             if name in float_columns:
                 tolerances[name] = tolerance._replace(**setting.model_dump(exclude_none=True))
         return ComparisonSpec(columns, self.key.columns, tolerance, tolerances)
+
+    def _list_names(self, name: str) -> set[str]:
+        """Return the names that the column `name` has on either side, and its float fields'."""
+        dtypes = walk_types(self.right.fields[name].type)
+        fields = (f for dtype in dtypes if get_type_category(dtype) == "struct" for f in dtype)
+        return {
+            name,
+            *(rename.left for rename in self._renames if rename.right == name),
+            *(field.name for field in fields if get_type_category(field.type) == "float"),
+        }
 
     def _has_floats(self, name: str) -> bool:
         """Return whether a tolerance can apply to the shared column `name`."""

@@ -11,8 +11,3 @@ PUBLIC_ROOT = f"s3://{PUBLIC_BUCKET}"
 NIGHTLY_ROOT = f"{PUBLIC_ROOT}/nightly"
 FRAME_TABLE_NAME = "table"
 """The name under which an in-memory frame is compared and reported."""
-
-STAMPED_TABLE = "core_pudl__codes_datasources"
-STAMPED_TABLE_KEY = ("datasource",)
-STAMPED_COLUMNS = ("pudl_version", "pudl_git_sha", "pudl_git_tag")
-"""The columns of `STAMPED_TABLE` into which every PUDL build or deploy writes its version."""

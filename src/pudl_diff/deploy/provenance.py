@@ -23,6 +23,10 @@ from pudl_diff.datasets.identity import Strictness, find_mismatched_field, was_w
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DeployError, format_validation_error
 from pudl_diff.insights.summary import describe_selection
+from pudl_diff.pudl.default_rules import (
+    STAMPED_COLUMNS,
+    STAMPED_TABLE,
+)
 from pudl_diff.report_directory.layout import FINGERPRINT_PATH
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.checksums import LocalChecksums, have_equal_checksums
@@ -109,7 +113,7 @@ def _find_table_mismatch(
     if recorded.unstamped_digest:
         if recorded.unstamped_digest == compute_unstamped_digest(table.root, table.files):
             return None
-        return f"{table.name} differs in more than {', '.join(defaults.STAMPED_COLUMNS)}"
+        return f"{table.name} differs in more than {', '.join(STAMPED_COLUMNS)}"
     files = {escape_surrogates(file.name): file for file in table.files}
     if mismatch := _find_name_mismatch("files", recorded.files, files):
         return mismatch
@@ -145,7 +149,7 @@ def _iter_json_mismatches(saved: SavedReport, build: Dataset) -> Iterator[str | 
         yield _find_name_mismatch("tables", {*sizes, *report.tables_only_in_right}, build.tables)
     tables = dict(build.tables)
     if _has_same_unstamped_rows(saved, build):
-        del tables[defaults.STAMPED_TABLE]
+        del tables[STAMPED_TABLE]
     for name, table in tables.items():
         if (size := sizes.get(name)) not in (None, table.size_bytes):
             yield _describe_size_mismatch(name, size or 0, table.size_bytes)
@@ -168,8 +172,8 @@ def _iter_json_mismatches(saved: SavedReport, build: Dataset) -> Iterator[str | 
 
 def _has_same_unstamped_rows(saved: SavedReport, build: Dataset) -> bool:
     """A new version changes every row of `STAMPED_TABLE`, so its row file is a full copy."""
-    table = saved.report.tables.get(defaults.STAMPED_TABLE)
-    source = build.tables.get(defaults.STAMPED_TABLE)
+    table = saved.report.tables.get(STAMPED_TABLE)
+    source = build.tables.get(STAMPED_TABLE)
     if not (source and table and table.rows and table.row_diff and table.row_count_diff):
         return False
     summary = table.row_diff.right_only_parquet

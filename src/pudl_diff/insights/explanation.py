@@ -8,8 +8,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pudl_diff.dataset_report.profile import TableProfile
-from pudl_diff.insights.findings import Finding, FindingKind, list_findings
+from pudl_diff.insights.findings import Finding, list_findings
 from pudl_diff.insights.findings.constants import describe_constant
+from pudl_diff.insights.findings.model import FindingKind, Severity
+from pudl_diff.insights.findings.pairs import SUGGESTED_KEY
+from pudl_diff.insights.findings.table import EXPECTED_CHANGE, NO_DESCRIPTOR
 from pudl_diff.insights.groups.details import describe_partitions, list_omitted_details
 from pudl_diff.insights.groups.grouping import Grouping, find_change_groups
 from pudl_diff.insights.groups.model import MIN_GROUP_TABLES
@@ -21,42 +24,12 @@ from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import format_count, format_list
 from pudl_diff.utilities.labels import format_label
 
-# What these findings report is in the groups or the notes, if a table's counts are. Any other kind
-# of finding keeps a table in the summary, unless it is a shared note.
-_GROUPED_KINDS: set[FindingKind] = {
-    "rows_removed",
-    "rows_added",
-    "rows_changed",
-    "dominant_column",
-    "values_changed",
-    "other_changed_columns",
-    "co_changed_columns",
-    "differing_columns",
-    "rows_moved",
-    "rows_edited",
-    "values_edited",
-    "rows_unpaired",
-    "suggested_key",
-    "column_renamed",
-    "columns_removed",
-    "columns_added",
-    "type_changed",
-    "origin",
-    "changed_ancestor",
-    "history",
-}
-_NOTE_KINDS: set[FindingKind] = {
-    "warning",
-    "descriptor_changed",
-    "nullability_changed",
-    "expected_change",
-    "no_rows_selected",
-}
+TABLE_RENAMED = FindingKind("table_renamed", Severity.BREAKING)
+ORIGIN = FindingKind("origin", Severity.NOTE, "group")
+CHANGED_ANCESTOR = FindingKind("changed_ancestor", Severity.NOTE, "group")
+HISTORY = FindingKind("history", Severity.NOTE, "group")
+
 _MAX_DETAIL_NOTES = 5
-# The headline counts the tables that have these warnings.
-_SELECTION_WARNINGS = ("missing_column",)
-# The summary has one line for each of these, with their tables.
-_OMISSION_KINDS = ("ignored_columns", "column_tolerances", "within_tolerance")
 
 
 class SharedNote(NamedTuple):
@@ -139,7 +112,7 @@ class Explanation:
             (len(finding.columns), f"({', '.join(map(format_label, finding.columns))}) for {name}")
             for name in self.explained_tables
             for finding in self.findings[name]
-            if finding.kind == "suggested_key"
+            if finding.kind == SUGGESTED_KEY
         ]
         if labels := [label for _, label in sorted(keys)]:
             sentences.append(f"Possible key (inferred): {format_list(labels, 2)}")
@@ -157,13 +130,13 @@ class Explanation:
         return [t for t in self.summary.compared_tables if t.name not in self._omitted_tables]
 
     def list_summary_findings(self, name: str) -> list[Finding]:
-        """Return the findings of the table `name`, less the warnings that most tables repeat."""
+        """Return the findings of the table `name`, less those that the overview states."""
         is_identical = self.saved.report.tables[name].is_identical
-        omitted_kinds = [*_SELECTION_WARNINGS, *(["no_descriptor"] if is_identical else [])]
         return [
             finding
             for finding in self.findings[name]
-            if finding.warning_kind not in omitted_kinds and finding.kind not in _OMISSION_KINDS
+            if finding.kind.placement != "overview"
+            and not (is_identical and finding.kind == NO_DESCRIPTOR)
         ]
 
     @property
@@ -196,7 +169,7 @@ class Explanation:
     def _ungrouped_findings(self) -> dict[str, list[Finding]]:
         """The remaining findings of each table whose data has no difference outside the groups."""
         return {
-            name: [f for f in self.list_summary_findings(name) if f.kind not in _GROUPED_KINDS]
+            name: [f for f in self.list_summary_findings(name) if f.kind.placement != "group"]
             for name, table in self.saved.report.tables.items()
             if table.is_identical or name in self._grouping.covered_tables
         }
@@ -207,7 +180,7 @@ class Explanation:
         return Counter(
             text
             for findings in self._ungrouped_findings.values()
-            for text in {_format_note(f) for f in findings if f.kind in _NOTE_KINDS}
+            for text in {_format_note(f) for f in findings if f.kind.placement == "note"}
         )
 
     @cached_property
@@ -251,25 +224,23 @@ class Explanation:
     def _describe_lineage(self, name: str) -> Iterator[Finding]:
         parents = self.graph.parents.get(name)
         if parents:
-            yield Finding(
-                "changed_ancestor", f"Descends from the changed {format_list(parents, 3)}"
-            )
+            yield CHANGED_ANCESTOR.create(f"Descends from the changed {format_list(parents, 3)}")
         elif parents is not None and len(self.graph.parents) > 1:
-            yield Finding("origin", "Origin (inferred from lineage): no compared ancestor changed")
+            yield ORIGIN.create("Origin (inferred from lineage): no compared ancestor changed")
 
 
 def _describe_rename(entry: TableSummary) -> Iterator[Finding]:
     if entry.rename:
-        yield Finding("table_renamed", describe_table_rename(entry.rename))
+        yield TABLE_RENAMED.create(describe_table_rename(entry.rename))
 
 
 def _describe_history(entry: TableSummary) -> Iterator[Finding]:
     if note := entry.history_note:
-        yield Finding("history", note[0].upper() + note[1:])
+        yield HISTORY.create(note[0].upper() + note[1:])
 
 
 def _format_note(finding: Finding) -> str:
     """Return the text of `finding`, without the count that each table has in a rule's match."""
-    if finding.kind == "expected_change":
+    if finding.kind == EXPECTED_CHANGE:
         return f"Expected ({finding.text.partition(' (')[2]}"
     return finding.text

@@ -99,7 +99,7 @@ def read_lineage(location: Root) -> dict[str, list[str]]:
         if (file := parent.stat(name)) is None:
             raise SettingsError("no such file")
         if file.size > MAX_LINEAGE_BYTES:
-            raise SettingsError(f"it is over the limit of {format_bytes(MAX_LINEAGE_BYTES)}")
+            raise SettingsError(f"the file is over the limit of {format_bytes(MAX_LINEAGE_BYTES)}")
         return validate_lineage(json.loads(parent.read(name), object_pairs_hook=_build_object))
     except json.JSONDecodeError as error:
         raise SettingsError(f"Lineage file {location} is not valid JSON: {error}") from error

@@ -1,7 +1,7 @@
 """The view model of a report: every renderer lays out the same ranking, groups and counts."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -400,9 +400,15 @@ def _describe_compared_tables(report: PudlDiffReport) -> Iterator[str]:
 
 
 def _describe_renamed_tables(report: PudlDiffReport) -> Iterator[str]:
-    for is_inferred, suffix in ((True, "(inferred)"), (False, "as expected")):
-        if count := sum(rename.is_inferred is is_inferred for rename in report.renamed_tables):
-            yield f"{format_count(count, 'table')} renamed {suffix}"
+    """Count the renames, as a part of the tables already counted unless their rows are equal."""
+    counts = Counter(
+        (report.tables[rename.left].is_identical, rename.is_inferred)
+        for rename in report.renamed_tables
+        if rename.left in report.tables
+    )
+    for (is_identical, is_inferred), count in sorted(counts.items()):
+        subject = format_count(count, "table") if is_identical else f"{count:,} of them"
+        yield f"{subject} renamed {'(inferred)' if is_inferred else 'as expected'}"
 
 
 def _format_table_note(table: TableDiffReport, rename: TableRename | None) -> str:

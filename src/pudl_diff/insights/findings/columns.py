@@ -16,7 +16,7 @@ from pudl_diff.insights.findings.constants import (
     format_number,
     format_upper_bound,
 )
-from pudl_diff.insights.findings.model import Finding
+from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
 from pudl_diff.utilities.formatting import format_count, format_list, format_percentage
 from pudl_diff.utilities.labels import (
     describe_normalization,
@@ -26,6 +26,13 @@ from pudl_diff.utilities.labels import (
     needs_quotes,
     truncate_middle,
 )
+
+DOMINANT_COLUMN = FindingKind("dominant_column", Severity.REVISION, "group")
+VALUES_CHANGED = FindingKind("values_changed", Severity.REVISION, "group")
+OTHER_CHANGED_COLUMNS = FindingKind("other_changed_columns", Severity.REVISION, "group")
+CO_CHANGED_COLUMNS = FindingKind("co_changed_columns", Severity.REVISION, "group")
+DIFFERING_COLUMNS = FindingKind("differing_columns", Severity.REVISION, "group")
+DISTRIBUTION_CHANGED = FindingKind("distribution_changed", Severity.REVISION)
 
 MAX_DESCRIBED_COLUMNS = 5
 
@@ -47,8 +54,7 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     columns, changed_row_count = profile.columns, rows.changed
     dominant = max(columns, key=lambda column: column.alone)
     if changed_row_count > dominant.alone >= changed_row_count / 2:
-        yield Finding(
-            "dominant_column",
+        yield DOMINANT_COLUMN.create(
             f"{format_label(dominant.name)} is the only changed column in "
             f"{dominant.alone:,} of {changed_row_count:,} changed rows",
             [dominant.name],
@@ -61,10 +67,10 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     described = columns[:MAX_DESCRIBED_COLUMNS] + columns_with_pattern[:MAX_DESCRIBED_COLUMNS]
     for column in described:
         text = f"{format_label(column.name)}: {_describe_column(column, sum(rows))}"
-        yield Finding("values_changed", text, [column.name])
+        yield VALUES_CHANGED.create(text, [column.name])
     if counts := {column.name: column.changed for column in columns if column not in described}:
         labels = [f"{format_label(name)} ({count:,})" for name, count in counts.items()]
-        yield Finding("other_changed_columns", f"Also changed: {format_list(labels)}", list(counts))
+        yield OTHER_CHANGED_COLUMNS.create(f"Also changed: {format_list(labels)}", list(counts))
     yield from describe_co_changed_columns(profile, rows)
 
 
@@ -78,7 +84,7 @@ def describe_differing_columns(profile: TableProfile) -> Iterator[Finding]:
             else f"The removed and added rows differ in {names}; every other column has the same "
             "values in both, but not necessarily in the same rows"
         )
-        yield Finding("differing_columns", text, profile.differing_columns)
+        yield DIFFERING_COLUMNS.create(text, profile.differing_columns)
 
 
 def describe_distribution_changes(profile: TableProfile, rows: RowChanges) -> Iterator[Finding]:
@@ -88,11 +94,11 @@ def describe_distribution_changes(profile: TableProfile, rows: RowChanges) -> It
     distributions = [distribution for distribution in profile.contrasts if distribution.unmatched]
     for distribution in distributions[:MAX_DESCRIBED_COLUMNS]:
         text = f"{format_label(distribution.name)}: {_describe_distribution(distribution)}{suffix}"
-        yield Finding("distribution_changed", text, [distribution.name])
+        yield DISTRIBUTION_CHANGED.create(text, [distribution.name])
     if names := [distribution.name for distribution in distributions[MAX_DESCRIBED_COLUMNS:]]:
         labels = format_list([format_label(name) for name in names])
         text = f"Values also differ in {format_count(len(names), 'column')}: {labels}{suffix}"
-        yield Finding("distribution_changed", text, names)
+        yield DISTRIBUTION_CHANGED.create(text, names)
 
 
 def format_value(text: str | None, kind: ValueKind | None = None) -> str:
@@ -270,7 +276,7 @@ def describe_co_changed_columns(profile: TableProfile, rows: RowChanges) -> Iter
             qualifier = "" if group.inclusive_row_count else ", with no other column,"
             names = format_list([format_label(name) for name in group.columns])
             text = f"{names} change together{qualifier} in {extent}"
-            yield Finding("co_changed_columns", text, group.columns)
+            yield CO_CHANGED_COLUMNS.create(text, group.columns)
             return
 
 

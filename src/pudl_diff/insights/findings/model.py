@@ -1,57 +1,41 @@
-"""The `Finding` type."""
+"""The types of findings. Each kind is declared in the module that words it, and nowhere else."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from enum import IntEnum
+from typing import Literal, Self
 
-from pudl_diff.dataset_report.table import WarningKind
+type Placement = Literal["table", "group", "note", "overview"]
+"""Where a summary states a finding. `table`: under its table, which it keeps in the summary.
+`group`: there too, unless change groups count all of the table's differences. `note`: there too,
+or once for all tables that have the same text. `overview`: only in the lines about all tables."""
 
-type FindingKind = Literal[
-    "error",
-    "warning",
-    # Rows
-    "rows_not_compared",
-    "rows_removed",
-    "rows_added",
-    "rows_changed",
-    "multiplicity_changed",
-    "upper_bound",
-    # Column values
-    "dominant_column",
-    "values_changed",
-    "other_changed_columns",
-    "co_changed_columns",
-    "differing_columns",
-    "distribution_changed",
-    # Inferred pairs of removed and added rows
-    "rows_moved",
-    "rows_edited",
-    "values_edited",
-    "rows_unpaired",
-    "suggested_key",
-    # Schema
-    "column_renamed",
-    "columns_removed",
-    "columns_added",
-    "type_changed",
-    "nullability_changed",
-    "descriptor_changed",
-    # Other tables
-    "table_renamed",
-    "origin",
-    "changed_ancestor",
-    "history",
-    # Rules and keys
-    "expected_change",
-    "limit_exceeded",
-    "unexpected_change",
-    "key_violation",
-    # What the comparison left out
-    "no_rows_selected",
-    "ignored_columns",
-    "column_tolerances",
-    "within_tolerance",
-]
+
+class Severity(IntEnum):
+    """How much a finding matters, the most important first."""
+
+    ERROR = 0
+    ANOMALY = 1
+    BREAKING = 2
+    REVISION = 3
+    ADDITION = 4
+    NOTE = 5
+
+
+class FindingKind(str):
+    """The name of a kind of finding, with its severity and its placement in summaries."""
+
+    severity: Severity
+    placement: Placement
+
+    def __new__(cls, name: str, severity: Severity, placement: Placement = "table") -> Self:
+        kind = super().__new__(cls, name)
+        kind.severity, kind.placement = severity, placement
+        return kind
+
+    def create(self, text: str, columns: Sequence[str] = ()) -> Finding:
+        """Return a finding of this kind."""
+        return Finding(self, text, columns)
 
 
 @dataclass(frozen=True)
@@ -63,5 +47,3 @@ class Finding:
     """The sentence, as plain text that the renderer must escape."""
     columns: Sequence[str] = ()
     """The exact names of the columns that it is about, if any."""
-    warning_kind: WarningKind | None = None
-    """Set if `kind` is `warning`."""

@@ -9,9 +9,15 @@ from pudl_diff.insights.findings.columns import (
     format_transition,
     list_change_clauses,
 )
-from pudl_diff.insights.findings.model import Finding
+from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
 from pudl_diff.utilities.formatting import format_count, format_list
 from pudl_diff.utilities.labels import format_label
+
+ROWS_MOVED = FindingKind("rows_moved", Severity.BREAKING, "group")
+ROWS_EDITED = FindingKind("rows_edited", Severity.REVISION, "group")
+VALUES_EDITED = FindingKind("values_edited", Severity.REVISION, "group")
+ROWS_UNPAIRED = FindingKind("rows_unpaired", Severity.NOTE, "group")
+SUGGESTED_KEY = FindingKind("suggested_key", Severity.NOTE, "group")
 
 
 def describe_inferred_pairs(
@@ -26,21 +32,21 @@ def describe_inferred_pairs(
     names = [column.name for column in pairs.columns]
     if has_key:
         moves = "; ".join(_describe_move(column, pairs.pair_count) for column in pairs.columns)
-        yield Finding("rows_moved", f"{extent} moved: {moves} (inferred)", names)
+        yield ROWS_MOVED.create(f"{extent} moved: {moves} (inferred)", names)
     else:
         text = f"{extent} edited, each counted as removed and as added (inferred)"
-        yield Finding("rows_edited", text, names)
+        yield ROWS_EDITED.create(text, names)
         for column in pairs.columns[:MAX_DESCRIBED_COLUMNS]:
             text = f"{format_label(column.name)}: {_describe_edit(column)}{label}"
-            yield Finding("values_edited", text, [column.name])
+            yield VALUES_EDITED.create(text, [column.name])
         if others := pairs.columns[MAX_DESCRIBED_COLUMNS:]:
             labels = [f"{format_label(column.name)} ({column.changed:,})" for column in others]
             text = f"Also edited: {format_list(labels)}{label}"
-            yield Finding("values_edited", text, [column.name for column in others])
+            yield VALUES_EDITED.create(text, [column.name for column in others])
     for row_count, change in ((rows.removed, "removed"), (rows.added, "added")):
         if is_exact and (count := row_count - pairs.pair_count):
             text = f"{format_count(count, 'row')} {change} with no inferred pair"
-            yield Finding("rows_unpaired", text)
+            yield ROWS_UNPAIRED.create(text)
     if pairs.suggested_key:
         yield describe_suggested_key(pairs.suggested_key)
 
@@ -76,4 +82,4 @@ def describe_suggested_key(key: SuggestedKey) -> Finding:
         else f"verified only for {key.row_count:,} removed and added rows"
     )
     names = ", ".join(map(format_label, key.columns))
-    return Finding("suggested_key", f"Possible key (inferred): {names}, {scope}", key.columns)
+    return SUGGESTED_KEY.create(f"Possible key (inferred): {names}, {scope}", key.columns)

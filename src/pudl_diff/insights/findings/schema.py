@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 from pudl_diff.dataset_report.profile import RowChange, TableProfile
 from pudl_diff.dataset_report.table import ColumnRename, SchemaDiffSummary, TableDiffReport
-from pudl_diff.insights.findings.model import Finding, FindingKind
+from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
 from pudl_diff.utilities.formatting import format_count, format_list
 from pudl_diff.utilities.labels import format_label, trim_common_prefix, truncate_middle
+
+COLUMN_RENAMED = FindingKind("column_renamed", Severity.BREAKING, "group")
+COLUMNS_REMOVED = FindingKind("columns_removed", Severity.BREAKING, "group")
+COLUMNS_ADDED = FindingKind("columns_added", Severity.ADDITION, "group")
+TYPE_CHANGED = FindingKind("type_changed", Severity.BREAKING, "group")
+NULLABILITY_CHANGED = FindingKind("nullability_changed", Severity.NOTE, "note")
+DESCRIPTOR_CHANGED = FindingKind("descriptor_changed", Severity.NOTE, "note")
 
 _MAX_LISTED_VALUES = 12
 _MAX_TYPE_LENGTH = 60
@@ -40,22 +47,22 @@ def describe_schema_changes(
     renames = _get_renames(schema, profile)
     for rename in renames:
         text = f"{rename.left} was renamed to {rename.right}" + " (inferred)" * rename.is_inferred
-        yield Finding("column_renamed", text, [rename.left, rename.right])
+        yield COLUMN_RENAMED.create(text, [rename.left, rename.right])
     renamed = {name for rename in renames for name in (rename.left, rename.right)}
     unmatched: list[tuple[FindingKind, str, list[str]]] = [
-        ("columns_removed", "removed", schema.columns_only_in_left),
-        ("columns_added", "added", schema.columns_only_in_right),
+        (COLUMNS_REMOVED, "removed", schema.columns_only_in_left),
+        (COLUMNS_ADDED, "added", schema.columns_only_in_right),
     ]
     for kind, verb, columns in unmatched:
         if names := [name for name in columns if name not in renamed]:
             text = f"{format_count(len(names), 'column')} {verb}: {format_list(names)}"
-            yield Finding(kind, text, names)
+            yield kind.create(text, names)
     yield from _describe_type_changes(schema)
     for is_nullable, state in ((True, "now allowed"), (False, "no longer allowed")):
         changes = schema.nullability_changes.items()
         if names := [name for name, (_, right) in changes if right is is_nullable]:
             text = f"Nulls are {state} in {format_list(names)}"
-            yield Finding("nullability_changed", text, names)
+            yield NULLABILITY_CHANGED.create(text, names)
 
 
 def describe_descriptor_changes(table: TableDiffReport) -> Iterator[Finding]:
@@ -72,7 +79,7 @@ def describe_descriptor_changes(table: TableDiffReport) -> Iterator[Finding]:
         if change.aspect == "unit":
             left, right = (items[0] if items else "none" for _, items in reversed(sides))
             predicate = f"changed from {left} to {right}"
-        yield Finding("descriptor_changed", f"The {subject} {predicate}", columns)
+        yield DESCRIPTOR_CHANGED.create(f"The {subject} {predicate}", columns)
 
 
 def describe_type_change(left: str, right: str) -> str:
@@ -140,9 +147,7 @@ def _describe_type_changes(schema: SchemaDiffSummary) -> Iterator[Finding]:
     for name, types in schema.dtype_changes.items():
         columns_by_types[types].append(name)
     for types, names in columns_by_types.items():
-        yield Finding(
-            "type_changed", f"{format_list(names)}: {describe_type_change(*types)}", names
-        )
+        yield TYPE_CHANGED.create(f"{format_list(names)}: {describe_type_change(*types)}", names)
 
 
 def _format_unmatched_values(values: list[str]) -> str:

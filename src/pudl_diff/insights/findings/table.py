@@ -2,24 +2,44 @@
 
 from collections.abc import Iterator
 
-from pudl_diff.analysis.rule_evaluation import DEFAULT_REASON, describe_violated_limit
+from pudl_diff.analysis.rule_evaluation import describe_violated_limit
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ROW_CHANGES
 from pudl_diff.dataset_report.profile import RowChange, TableProfile
 from pudl_diff.dataset_report.table import NonPkRowDiffSummary, TableDiffReport
 from pudl_diff.insights.findings.columns import (
     MAX_DESCRIBED_COLUMNS,
+    VALUES_CHANGED,
     describe_column_changes,
     describe_differing_columns,
     describe_distribution_changes,
     format_value,
 )
-from pudl_diff.insights.findings.model import Finding
+from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
 from pudl_diff.insights.findings.omissions import describe_omissions
 from pudl_diff.insights.findings.pairs import are_most_rows_paired, describe_inferred_pairs
 from pudl_diff.insights.findings.schema import describe_descriptor_changes, describe_schema_changes
+from pudl_diff.pudl.default_rules import (
+    DEFAULT_REASON,
+)
 from pudl_diff.utilities.formatting import format_count, format_list, format_percentage
 
+ERROR = FindingKind("error", Severity.ERROR)
+ROWS_NOT_COMPARED = FindingKind("rows_not_compared", Severity.ERROR)
+ROWS_REMOVED = FindingKind("rows_removed", Severity.BREAKING, "group")
+ROWS_ADDED = FindingKind("rows_added", Severity.ADDITION, "group")
+ROWS_CHANGED = FindingKind("rows_changed", Severity.REVISION, "group")
+MULTIPLICITY_CHANGED = FindingKind("multiplicity_changed", Severity.REVISION)
+UPPER_BOUND = FindingKind("upper_bound", Severity.NOTE)
+EXPECTED_CHANGE = FindingKind("expected_change", Severity.NOTE, "note")
+LIMIT_EXCEEDED = FindingKind("limit_exceeded", Severity.NOTE)
+UNEXPECTED_CHANGE = FindingKind("unexpected_change", Severity.NOTE)
+KEY_VIOLATION = FindingKind("key_violation", Severity.NOTE)
+WARNING = FindingKind("warning", Severity.NOTE, "note")
+NO_DESCRIPTOR = FindingKind("no_descriptor", Severity.NOTE, "note")
+MISSING_COLUMN = FindingKind("missing_column", Severity.NOTE, "overview")
+
+_WARNING_KINDS: dict[str, FindingKind] = {kind: kind for kind in (NO_DESCRIPTOR, MISSING_COLUMN)}
 _MAX_NAMED_PARTITIONS = 3
 
 
@@ -37,7 +57,7 @@ def list_findings(
         Only the error, if the comparison of the table failed.
     """
     if table.error:
-        return [Finding("error", table.error)]
+        return [ERROR.create(table.error)]
     return [
         *_describe_row_changes(table, profile, options),
         *describe_schema_changes(table, profile),
@@ -46,7 +66,7 @@ def list_findings(
         *describe_descriptor_changes(table),
         *describe_omissions(table),
         *(
-            Finding("warning", warning.message, warning_kind=warning.kind)
+            _WARNING_KINDS.get(warning.kind, WARNING).create(warning.message)
             for warning in table.warning_details
         ),
     ]
@@ -71,27 +91,27 @@ def _describe_row_changes(
             and max(row_counts.left_row_count, row_counts.right_row_count) > limit
         )
         reason = f": the limit is {limit:,}" if exceeds_limit else ""
-        yield Finding("rows_not_compared", f"Rows were not compared{reason}")
+        yield ROWS_NOT_COMPARED.create(f"Rows were not compared{reason}")
         return
     if rows.removed:
         text = f"{format_count(rows.removed, 'row')} removed"
         text += _describe_partitions(profile, "removed")
         if profile and profile.removed_keys:
             text += f", such as ({', '.join(map(format_value, profile.removed_keys[0]))})"
-        yield Finding("rows_removed", text)
+        yield ROWS_REMOVED.create(text)
     if rows.added:
         text = f"{format_count(rows.added, 'row')} added{_describe_partitions(profile, 'added')}"
-        yield Finding("rows_added", text)
+        yield ROWS_ADDED.create(text)
     pairs = profile.inferred_pairs if profile else None
     if profile and pairs:
         yield from describe_inferred_pairs(pairs, rows, has_key=bool(profile.key))
     if profile is None:
         for name, count in list(table.column_changes.items())[:MAX_DESCRIBED_COLUMNS]:
-            yield Finding("values_changed", f"{name}: {format_count(count, 'row')} changed", [name])
+            yield VALUES_CHANGED.create(f"{name}: {format_count(count, 'row')} changed", [name])
     elif rows.changed:
         percentage = format_percentage(rows.changed, sum(rows))
         text = f"{format_count(rows.changed, 'row')} changed ({percentage})"
-        yield Finding("rows_changed", text + _describe_partitions(profile, "changed"))
+        yield ROWS_CHANGED.create(text + _describe_partitions(profile, "changed"))
         yield from describe_column_changes(profile, rows)
     else:
         yield from describe_differing_columns(profile)
@@ -102,10 +122,9 @@ def _describe_row_changes(
         count := section.multiplicity_changed_row_count
     ):
         text = f"{format_count(count, 'distinct row')} on both sides, but not equally often"
-        yield Finding("multiplicity_changed", text)
+        yield MULTIPLICITY_CHANGED.create(text)
     if section and section.is_upper_bound:
-        yield Finding(
-            "upper_bound",
+        yield UPPER_BOUND.create(
             "These counts are an upper bound: too many rows are near each other to match in full",
         )
 
@@ -147,15 +166,15 @@ def _describe_rule_matches(table: TableDiffReport, options: DiffOptions) -> Iter
         if match.over_limit and (counts := table.row_count_diff):
             row_counts = counts.left_row_count, counts.right_row_count
             limit = describe_violated_limit(rule, match.count, row_counts)
-            yield Finding("limit_exceeded", f"{limit}: {text}")
+            yield LIMIT_EXCEEDED.create(f"{limit}: {text}")
         else:
-            yield Finding("expected_change", f"Expected: {text}")
+            yield EXPECTED_CHANGE.create(f"Expected: {text}")
     for change, count in table.expected_by_default.items():
         text = f"{_format_change_count(count, change)} ({DEFAULT_REASON})"
-        yield Finding("expected_change", f"Expected: {text}")
+        yield EXPECTED_CHANGE.create(f"Expected: {text}")
     if (table.expected or table.expected_by_default) and table.unexpected:
         clauses = (_format_change_count(count, kind) for kind, count in table.unexpected.items())
-        yield Finding("unexpected_change", f"Not expected: {', '.join(clauses)}")
+        yield UNEXPECTED_CHANGE.create(f"Not expected: {', '.join(clauses)}")
 
 
 def _format_change_count(count: int, change: str) -> str:
@@ -168,8 +187,7 @@ def _describe_key_violations(table: TableDiffReport) -> Iterator[Finding]:
         return
     for side, check in (("left", table.key.left_check), ("right", table.key.right_check)):
         if check and (check.duplicate_rows or check.null_rows):
-            yield Finding(
-                "key_violation",
+            yield KEY_VIOLATION.create(
                 f"On the {side}: {format_count(check.duplicate_rows, 'row')} with a duplicate key, "
                 f"{format_count(check.null_rows, 'row')} with a null in the key",
                 table.key.columns,

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pudl_diff.dataset_report.profile import ColumnProfile, Example, TableProfile, ValuePair
 from pudl_diff.insights.findings import Finding
-from pudl_diff.insights.findings.columns import format_transition, format_value, list_change_clauses
+from pudl_diff.insights.findings.columns import (
+    CO_CHANGED_COLUMNS,
+    format_transition,
+    format_value,
+    list_change_clauses,
+)
 from pudl_diff.insights.groups.summary import GroupSummary
 from pudl_diff.utilities.formatting import format_count, format_list
 from pudl_diff.utilities.labels import format_label
@@ -18,7 +23,7 @@ def list_omitted_details(
     details = [
         f"{format_list(list(map(format_label, sorted(finding.columns))))} change together"
         for finding in findings
-        if finding.kind == "co_changed_columns"
+        if finding.kind == CO_CHANGED_COLUMNS
     ]
     inferred_columns = profile.inferred_pairs.columns if profile.inferred_pairs else []
     for column in (*profile.columns, *inferred_columns):

@@ -4,13 +4,16 @@ import glob
 from collections.abc import Iterator
 from typing import Any
 
-from pudl_diff.analysis.rule_evaluation import RuleEvaluator, get_default_rules
+from pudl_diff.analysis.rule_evaluation import RuleEvaluator
 from pudl_diff.config.rules import ChangeKind, ExpectedChange, TableRule
 from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.dataset_report.profile import RowChange
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.insights.suggested_rules.scopes import ScopeFinder
 from pudl_diff.insights.suggested_rules.values import RowSubset, ValueConditionFinder
+from pudl_diff.pudl.default_rules import (
+    get_default_rules,
+)
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.utilities.formatting import format_count
 
