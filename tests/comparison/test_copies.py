@@ -38,7 +38,7 @@ def compare(build, tmp_path):
     return compare
 
 
-def read_files(directory):
+def read_visible_files(directory):
     return {path.name: path.read_bytes() for path in directory.glob("[!.]*")}
 
 
@@ -60,8 +60,8 @@ def test_download_failure_fails_only_that_table(s3, baseline, compare):
 def test_directories_receive_both_datasets(store, baseline, build, compare, tmp_path):
     url = store.upload(baseline, store.create_bucket())
     report = compare(url, left_directory=tmp_path / "a", right_directory=tmp_path / "b")
-    assert read_files(tmp_path / "a") == read_files(baseline)
-    assert read_files(tmp_path / "b") == read_files(build)
+    assert read_visible_files(tmp_path / "a") == read_visible_files(baseline)
+    assert read_visible_files(tmp_path / "b") == read_visible_files(build)
     assert (report.left_dataset.root, report.right_dataset.root) == (url, str(build))
     assert report.tables["plants"].left_table_path == f"{url}/plants.parquet"
     assert report.summary.rows_added == 2
@@ -70,7 +70,7 @@ def test_directories_receive_both_datasets(store, baseline, build, compare, tmp_
 def test_directory_receives_only_selected_tables_of_archive(baseline, compare, tmp_path):
     archive = shutil.make_archive(tmp_path / "old", "zip", baseline.parent, "parquet")
     assert compare(archive, ["pl*"], left_directory=tmp_path / "a").summary.rows_added == 2
-    assert read_files(tmp_path / "a").keys() == {"plants.parquet", "datapackage.json"}
+    assert read_visible_files(tmp_path / "a").keys() == {"plants.parquet", "datapackage.json"}
 
 
 def test_directory_keeps_verified_and_unrelated_files(s3, baseline, compare, tmp_path):
@@ -79,7 +79,7 @@ def test_directory_keeps_verified_and_unrelated_files(s3, baseline, compare, tmp
     (directory / "plants.parquet").unlink()
     inode = (directory / "codes.parquet").stat().st_ino
     compare(s3.upload(baseline, s3.create_bucket()), left_directory=directory)
-    assert read_files(directory) == read_files(baseline) | {"notes.txt": b"kept"}
+    assert read_visible_files(directory) == read_visible_files(baseline) | {"notes.txt": b"kept"}
     assert (directory / "codes.parquet").stat().st_ino == inode
     assert s3.count_bytes_sent(r"/codes\.parquet") < (baseline / "codes.parquet").stat().st_size
 
@@ -90,7 +90,7 @@ def test_directory_with_foreign_file_is_rejected(baseline, compare, tmp_path, na
     (tmp_path / "a" / name).write_text("kept")
     with pytest.raises(SettingsError, match=name):
         compare(baseline, left_directory=tmp_path / "a")
-    assert read_files(tmp_path / "a") == {name: b"kept"}
+    assert read_visible_files(tmp_path / "a") == {name: b"kept"}
 
 
 @pytest.mark.parametrize(
@@ -107,14 +107,14 @@ def test_directory_with_foreign_file_is_rejected(baseline, compare, tmp_path, na
 def test_conflicting_directory_is_rejected(
     baseline, build, compare, tmp_path, left_name, right_name, message
 ):
-    files = read_files(baseline), read_files(build)
+    files = read_visible_files(baseline), read_visible_files(build)
     with pytest.raises(SettingsError, match=message):
         compare(
             baseline,
             left_directory=tmp_path / left_name,
             right_directory=right_name and tmp_path / right_name,
         )
-    assert (read_files(baseline), read_files(build)) == files
+    assert (read_visible_files(baseline), read_visible_files(build)) == files
 
 
 def test_directory_with_link_target_of_input_is_rejected(baseline, build, compare, tmp_path):
@@ -140,7 +140,7 @@ def test_copy_does_not_follow_subdirectory_link(s3, baseline, compare, tmp_path)
     (tmp_path / "a/plants").symlink_to(tmp_path / "outside")
     with pytest.raises(SettingsError, match="not inside"):
         compare(url, left_directory=tmp_path / "a")
-    assert not read_files(tmp_path / "outside")
+    assert not read_visible_files(tmp_path / "outside")
 
 
 def test_billing_project_is_in_every_gcs_request(gcs, baseline, compare, tmp_path, monkeypatch):
@@ -167,10 +167,10 @@ def test_user_file_is_not_replaced(baseline, compare, tmp_path, name, setting, h
     if has_earlier_copy:
         compare(baseline, **{setting: directory})
     (directory / name).write_text("kept")
-    files = read_files(directory)
+    files = read_visible_files(directory)
     with pytest.raises(SettingsError, match=f"{name} differs"):
         compare(baseline, ["plants"], **{setting: directory})
-    assert read_files(directory) == files
+    assert read_visible_files(directory) == files
 
 
 def test_symbolic_link_is_not_replaced(baseline, compare, tmp_path):
@@ -201,9 +201,9 @@ def test_next_build_updates_every_copied_table(compare, tmp_path, origin):
         directory = shutil.copytree(directory, tmp_path / "b")
     write_night(source, 2, ["codes", "plants", "unselected"])
     compare(source, ["plants"], left_directory=directory)
-    expected_files = read_files(source)
+    expected_files = read_visible_files(source)
     del expected_files["unselected.parquet"]
-    assert read_files(directory) == expected_files
+    assert read_visible_files(directory) == expected_files
 
 
 def test_table_can_change_between_file_and_directory(compare, tmp_path):
@@ -234,12 +234,12 @@ def test_unchanged_copy_needs_no_table_request(store, baseline, compare, tmp_pat
 def test_failed_download_keeps_earlier_copy(s3, compare, tmp_path):
     source, directory = write_night(tmp_path / "nightly", 1), tmp_path / "a"
     compare(url := s3.upload(source, s3.create_bucket()), left_directory=directory)
-    files = read_files(directory)
+    files = read_visible_files(directory)
     s3.upload(write_night(source, 2), url)
     s3.inject_fault(403, r"^GET .*/plants\.parquet")
     with pytest.raises(DatasetError, match="plants"):
         compare(url, left_directory=directory)
-    assert read_files(directory) == files
+    assert read_visible_files(directory) == files
     assert not list(directory.glob("*.partial"))
 
 
@@ -248,7 +248,7 @@ def test_failed_download_keeps_earlier_copy(s3, compare, tmp_path):
 def test_interrupted_update_mixes_no_builds(compare, tmp_path, monkeypatch, name, method_name):
     source, directory = write_night(tmp_path / "nightly", 1), tmp_path / "a"
     compare(source, left_directory=directory)
-    builds = read_files(source), read_files(write_night(source, 2))
+    builds = read_visible_files(source), read_visible_files(write_night(source, 2))
     method = getattr(Path, method_name)
 
     def call_or_interrupt(*paths, **keywords):
@@ -260,8 +260,8 @@ def test_interrupted_update_mixes_no_builds(compare, tmp_path, monkeypatch, name
         patch.setattr(Path, method_name, call_or_interrupt)
         with pytest.raises(KeyboardInterrupt):
             compare(source, left_directory=directory)
-    files = read_files(directory)
+    files = read_visible_files(directory)
     assert any(files.items() <= build_files.items() for build_files in builds)
     assert "datapackage.json" not in files or files in builds
     compare(write_night(source, 3), left_directory=directory)
-    assert read_files(directory) == read_files(source)
+    assert read_visible_files(directory) == read_visible_files(source)

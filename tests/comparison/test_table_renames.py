@@ -1,12 +1,18 @@
+"""Inferred and stated renames of tables."""
+
 import random
 
+import numpy as np
 import polars as pl
 import pytest
+from support.comparisons import compare_frames
 from support.report_fixtures import build_report, write_dataset
-from support.shared_changes import compare_frames
+from support.tables import write_table
 
+from pudl_diff import compare_datasets
 from pudl_diff.comparison.unmatched_tables import UnmatchedTableReader
 from pudl_diff.insights.summary import ReportSummary, format_headline
+from pudl_diff.views.charts.overview import build_overview_figures
 from pudl_diff.views.text.terminal import format_report
 
 STATED_RENAME = {"tables": {"new": {"renamed_from": "old"}}}
@@ -18,12 +24,22 @@ def build_frame(seed, row_count=100):
     return pl.DataFrame({"id": range(row_count), "name": "plant", "x": values})
 
 
-def build_flags(seed):
-    return build_frame(seed, 1000).with_columns(pl.col("x") > 0.5)
-
-
 def list_renames(saved):
     return [(r.left, r.right, r.is_inferred) for r in saved.report.renamed_tables]
+
+
+def generate_flags(row_count, true_fraction, seed, year_count=1):
+    indices = np.arange(row_count)
+    flags = np.random.default_rng(seed).random(row_count) < true_fraction
+    return pl.DataFrame(
+        {"plant_id": indices // year_count, "year": 2000 + indices % year_count, "flag": flags}
+    )
+
+
+def count_table_renames(directory, left, right):
+    same = {"same": {"id": [1]}}
+    saved = compare_frames(directory, same | {"old": left}, same | {"new": right}, key=())
+    return len(saved.report.renamed_tables)
 
 
 def test_inferred_rename_is_compared_and_fails(tmp_path):
@@ -71,7 +87,7 @@ def test_rename_of_identical_rows_passes_only_if_stated(tmp_path, rules, verdict
     [
         (build_frame(0), [build_frame(1)]),
         (build_frame(0).clear(), [build_frame(0).clear()]),
-        (build_flags(0), [build_flags(1)]),
+        (generate_flags(1000, 0.5, 0), [generate_flags(1000, 0.5, 1)]),
         (build_frame(0).with_columns(id=0, x=0), [build_frame(0).with_columns(id=0, x=0)]),
         (build_frame(0), [build_frame(1).rename({"x": "y"})]),
         (build_frame(0), [build_frame(0).head(10)]),
@@ -154,3 +170,29 @@ def test_rename_is_inferred_from_a_remote_baseline(tmp_path, s3):
     assert list_renames(saved) == [("old", "new", True)]
     assert saved.report.tables["old"].rows.removed == 2
     assert "Dropped: gone (1 row)" in format_report(saved)
+
+
+@pytest.mark.parametrize("year_count", [1, 10])
+@pytest.mark.parametrize(("row_count", "true_fraction"), [(30, 0.1), (1000, 0.05), (20_000, 0.01)])
+def test_tables_with_independent_flags_are_not_renamed(
+    tmp_path, row_count, true_fraction, year_count
+):
+    left, right = (generate_flags(row_count, true_fraction, seed, year_count) for seed in (1, 2))
+
+    assert count_table_renames(tmp_path, left, right) == 0
+
+
+@pytest.mark.parametrize("year_count", [1, 10])
+def test_table_with_equal_rare_flags_is_renamed(tmp_path, year_count):
+    left = generate_flags(1000, 0.05, 1, year_count)
+
+    assert count_table_renames(tmp_path, left, left.reverse().head(900)) == 1
+
+
+def test_renamed_table_counts_once(tmp_path):
+    table = {"id": range(50), "name": [f"plant {index}" for index in range(50)]}
+    write_table(tmp_path / "old/a.parquet", table)
+    write_table(tmp_path / "new/b.parquet", table)
+    with compare_datasets(tmp_path / "old", tmp_path / "new") as diff:
+        assert diff.report.renamed_tables
+        assert build_overview_figures(diff.report)[0].title == "1 table differs"

@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from support.shared_changes import build_table, compare_frames, compare_values
+from support.comparisons import build_table, compare_frames, compare_values
 
 from pudl_diff.comparison.local import run_comparison
 from pudl_diff.config.options import DiffOptions

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import launch_chromium, open_monitored_page
+from support.browser import open_monitored_page
 from support.report_fixtures import (
     MARKUP,
     build_demo_report,
@@ -35,7 +35,7 @@ def working_directory(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(working_directory):
+def page(browser, working_directory):
     """One session for all tests, since starting one takes longer than any of them."""
     demo = build_demo_report(working_directory)
     with socket.socket() as port_probe:
@@ -45,14 +45,11 @@ def page(working_directory):
     xdg_directories = dict.fromkeys(
         ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"], str(working_directory)
     )
-    with (
-        launch_chromium() as browser,
-        subprocess.Popen(
-            [*command, "--", "--report", str(demo.root)],
-            env=os.environ | xdg_directories | {"MARIMO_SKIP_UPDATE_CHECK": "1"},
-            stdin=subprocess.DEVNULL,
-        ) as server,
-    ):
+    with subprocess.Popen(
+        [*command, "--", "--report", str(demo.root)],
+        env=os.environ | xdg_directories | {"MARIMO_SKIP_UPDATE_CHECK": "1"},
+        stdin=subprocess.DEVNULL,
+    ) as server:
         try:
             while not is_listening(port):
                 assert server.poll() is None

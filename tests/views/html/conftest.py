@@ -1,21 +1,14 @@
-"""One browser and one demo report for all tests of the HTML report."""
+"""A page opener and one demo report for all tests of the HTML report."""
 
 import shutil
 
 import pytest
-from support.browser import launch_chromium
 from support.html_pages import create_page_opener
 from support.report_fixtures import build_demo_report
 
 from pudl_diff.datasets.root import Root
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.views.html import render_html_files
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with launch_chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

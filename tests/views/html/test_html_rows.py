@@ -26,11 +26,23 @@ from pudl_diff.datasets.root import Root
 from pudl_diff.report_directory.layout import DETAILS_DIRECTORY
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.writer import ReportDirectory
+from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.utilities.labels import escape_lookalikes
 from pudl_diff.views.html import render_html_files
 from pudl_diff.views.html.row_grids import MAX_ROWS
 
 LONG_TABLE = "it's $(long)"
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", " =1", "a;=1"]
+LOOKALIKE_PAIRS = [
+    ("Pe\xf1a", "Pen\u0303a"),
+    ("CT1", "\u0421T1"),
+    ("a", "a\ufe0f"),
+    ("a b", "a\xa0b"),
+    ("a\nb", r"a\nb"),
+    ("\U0001d400", "\U0001d5d4"),
+    ("Penuelas", "Peñuelas"),
+    ("東京", "大阪"),
+]
 
 
 def build_tables(is_right):
@@ -331,3 +343,19 @@ def test_page_shows_rows_of_report_without_details_directory(open_report_page, r
     expect(page.locator("#row-status")).to_contain_text("7 rows match")
     select_table(page, "plants")
     expect(page.locator("#row-coverage")).to_contain_text("only 0 of 100,000")
+
+
+def test_grid_escapes_lookalikes(open_report_page, tmp_path):
+    sides = [
+        write_dataset(
+            tmp_path / name, {"t": pl.DataFrame({"v": values}).with_row_index("id")}, {"t": ["id"]}
+        )
+        for name, values in zip(("left", "right"), zip(*LOOKALIKE_PAIRS, strict=True), strict=True)
+    ]
+    page = open_report_page(build_report(*sides, tmp_path / "out", [render_html_files]), "#table=t")
+    page.locator("#row-coverage").scroll_into_view_if_needed()
+    expect(page.locator(".grid.changed tbody tr")).to_have_count(len(LOOKALIKE_PAIRS))
+    assert [[row["v left"], row["v right"]] for row in read_grid(page, "changed")] == [
+        [escape_control_characters(text) for text in escape_lookalikes(*pair)]
+        for pair in LOOKALIKE_PAIRS
+    ]

@@ -1,4 +1,4 @@
-"""Comparisons of several small tables, for tests of what the tables have in common."""
+"""Comparisons of several small tables, given as frames or as dicts of columns."""
 
 import polars as pl
 

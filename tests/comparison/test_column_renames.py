@@ -1,8 +1,12 @@
+"""Inferred and stated renames of columns."""
+
 import random
 
 import polars as pl
 import pytest
 from support.report_fixtures import build_frames_report
+
+from pudl_diff import compare_tables
 
 generator = random.Random(0)
 FRAME = pl.DataFrame({"id": range(40), "x": [generator.random() for _ in range(40)]})
@@ -14,6 +18,11 @@ def compare_table(directory, left, right, key=("id",), **options):
 
 def list_renames(table):
     return [(r.left, r.right, r.is_inferred, r.factor) for r in table.schema_diff.renamed_columns]
+
+
+def build_text_table(name, row_count, value_interval=1):
+    values = [f"v{index}" if index % value_interval == 0 else None for index in range(row_count)]
+    return pl.DataFrame({"id": range(row_count), name: values})
 
 
 @pytest.mark.parametrize(
@@ -59,3 +68,44 @@ def test_stated_swap_warns(tmp_path):
     table = compare_table(tmp_path, frame, frame, rename_columns={"x": "y", "y": "x"})
     assert list_renames(table) == []
     assert sum("was not applied" in warning for warning in table.warnings) == 2
+
+
+def test_rename_is_not_inferred_if_most_values_have_null_counterparts(tmp_path):
+    left, right = build_text_table("old", 600, 6), build_text_table("new", 600)
+    assert list_renames(compare_table(tmp_path, left, right)) == []
+
+
+def test_rename_is_inferred_for_sparse_column_of_longer_table(tmp_path):
+    left, right = build_text_table("old", 600, 6), build_text_table("new", 6000, 6)
+    assert list_renames(compare_table(tmp_path, left, right)) == [("old", "new", True, None)]
+
+
+def test_renamed_column_reports_type_change_under_right_name():
+    left = pl.DataFrame({"id": range(50), "old": range(100, 150)})
+    right = left.select("id", new=pl.col("old").cast(pl.Int32))
+    diff = compare_tables(left, right, key=["id"])
+    assert diff.report.schema_diff.dtype_changes == {"new": ("Int64", "Int32")}
+    assert "new: retyped from Int64 to Int32" in diff.findings
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([0, 1] * 5, [0, 1] * 4 + [1, 0]),
+        ([1] * 10, [1] * 10),
+        ([None] * 9 + [1], [None] * 9 + [1]),
+        ([1] + [0] * 99, [0] * 99 + [1]),
+    ],
+)
+def test_columns_with_chance_agreement_are_not_renamed(old, new):
+    left, right = (pl.DataFrame(data).with_row_index("id") for data in ({"old": old}, {"new": new}))
+
+    assert not compare_tables(left, right, key="id").report.schema_diff.renamed_columns
+
+
+def test_columns_with_the_same_categories_are_not_renamed():
+    states = [f"S{index % 20}" for index in range(400)]
+    left = pl.DataFrame({"value": range(400), "mine_state": states})
+    right = pl.DataFrame({"value": range(400, 800), "headquarters": states})
+
+    assert not compare_tables(left, right).report.schema_diff.renamed_columns

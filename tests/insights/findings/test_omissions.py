@@ -1,13 +1,10 @@
-"""What a comparison leaves out is stated, and proves nothing."""
+"""Every view states the rows, columns and tables that were not compared."""
 
 import polars as pl
 import pytest
-from support.tables import run_command, write_dataset, write_table
+from support.tables import run_command, write_dataset
 
 from pudl_diff import assert_same, compare_datasets, compare_tables
-from pudl_diff.analysis.roles import find_identifiers
-from pudl_diff.datasets.descriptor import DeclaredSchema
-from pudl_diff.views.charts.overview import build_overview_figures
 
 FRAME = pl.DataFrame({"id": [1, 2, 3], "fuel": ["gas", "gas", "oil"], "mw": [1.0, 2.0, 3.0]})
 
@@ -106,18 +103,6 @@ def test_float_identifier_is_compared_exactly(key):
     assert_same(left, right, key=key, rules=rules)
 
 
-def test_identifiers_come_from_descriptor_and_names():
-    schema = DeclaredSchema.model_validate(
-        {
-            "fields": [{"name": "mw_by_id", "unit": "MW"}, {"name": "units", "type": "integer"}],
-            "foreignKeys": [{"fields": "owner", "reference": {"resource": "u", "fields": "x"}}],
-        }
-    )
-    identifiers = {"units", "owner", "id", "PlantID", "plantIds", "zip_code", "account_number2"}
-    measures = {"mw_by_id", "paid", "grid_mw", "code_fraction", "IDLE_HOURS"}
-    assert find_identifiers(identifiers | measures, [schema, None]) == identifiers
-
-
 @pytest.mark.parametrize("damaged_bytes", [slice(-8, None), slice(4, 40)], ids=["footer", "page"])
 def test_unreadable_new_table_is_an_error(tmp_path, damaged_bytes):
     left, right = write_sides(tmp_path, {"a": FRAME}, {"a": FRAME, "b": FRAME})
@@ -138,12 +123,3 @@ def test_excluded_tables_are_counted_and_not_compared(tmp_path):
     assert result.exit_code == 0
     assert "Limited to 1 of 3 tables (2 not selected)" in " ".join(result.stdout.split())
     assert "Matched nothing: exclude c" in result.stdout
-
-
-def test_renamed_table_counts_once(tmp_path):
-    table = {"id": range(50), "name": [f"plant {index}" for index in range(50)]}
-    write_table(tmp_path / "old/a.parquet", table)
-    write_table(tmp_path / "new/b.parquet", table)
-    with compare_datasets(tmp_path / "old", tmp_path / "new") as diff:
-        assert diff.report.renamed_tables
-        assert build_overview_figures(diff.report)[0].title == "1 table differs"

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from support.shared_changes import build_table, compare_frames, compare_values
+from support.comparisons import build_table, compare_frames, compare_values
 
 from pudl_diff.insights.explanation import Explanation
 from pudl_diff.views.text.terminal import format_report

@@ -98,16 +98,34 @@ def test_axis_bins_any_floats_monotonically(numbers):
     assert bin_indices == sorted(bin_indices)
     assert all(0 <= index < axis.bin_count for index in bin_indices)
     assert len(axis.format_bin_ranges()) == axis.bin_count
-    assert all(-0.1 <= position <= axis.bin_count + 0.1 for position in axis.compute_ticks())
+    ticks = axis.compute_ticks()
+    assert len(set(ticks.values())) == len(ticks) >= 1
+    assert -0.1 <= min(ticks) <= max(ticks) <= axis.bin_count + 0.1
 
 
 @settings(max_examples=200, deadline=None)
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1, max_size=3), st.integers(3, 9))
-def test_time_axis_bins_any_timestamps(ticks, digits):
-    seconds = np.array(ticks, dtype=float) / 10**digits
+def test_time_axis_bins_any_timestamps(timestamps, digits):
+    seconds = np.array(timestamps, dtype=float) / 10**digits
     axis = build_axis(seconds, is_time=True)
     assert set(axis.compute_bin_indices(seconds)) <= set(range(len(axis.format_bin_ranges())))
-    assert all(0 <= position <= axis.bin_count for position in axis.compute_ticks())
+    ticks = axis.compute_ticks()
+    assert all(0 <= position <= axis.bin_count for position in ticks)
+    # A shorter range may contain no whole second. Histograms draw it as offsets, tested below.
+    assert ticks or axis.high - axis.low < 1
+
+
+@settings(max_examples=200, deadline=None)
+@given(
+    st.integers(-(2**62), 2**62),
+    st.integers(0, 61).flatmap(lambda exponent: st.integers(0, 2**exponent)),
+)
+def test_histogram_2d_has_distinct_ticks_for_any_time_range(start_ns, duration_ns):
+    timestamps = pl.Series([start_ns, start_ns + duration_ns]).cast(pl.Datetime("ns"))
+    axis = compute_histogram_2d([build_group("changed", timestamps, timestamps)]).axis
+    ticks = axis.compute_ticks()
+    assert len(set(ticks.values())) == len(ticks) >= 1
+    assert -0.1 <= min(ticks) <= max(ticks) <= axis.bin_count + 0.1
 
 
 def test_histogram_2d_weights_counts_by_row_kind():

@@ -7,15 +7,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.report_fixtures import build_frames_report, build_report, write_dataset
+from support.report_fixtures import build_frames_report
 
-from pudl_diff.dataset_report.dataset import DatasetInfo
 from pudl_diff.dataset_report.table import RowCountDiffSummary
 from pudl_diff.errors import SettingsError
-from pudl_diff.insights.findings.schema import list_schema_changes
-from pudl_diff.pudl import links
 from pudl_diff.report_directory.unchanged_rows import read_unchanged_rows
-from pudl_diff.utilities.labels import format_label, trim_common_prefix
 from pudl_diff.views.charts.column import column_view, list_column_choices, list_column_groupings
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
 from pudl_diff.views.charts.layout import MIN_BAR_FRACTION
@@ -289,40 +285,3 @@ def test_keyless_table_has_distributions_and_no_minimap(tmp_path):
     }
     assert list(list_column_choices(detail.sample)) == ["n", "day"]
     assert "minimap" not in [f.chart for f in build_table_figures(detail.table, detail.profile)]
-
-
-def test_list_schema_changes_includes_columns_types_and_keys(detail, tmp_path):
-    assert list(list_schema_changes(detail.table, detail.profile)) == [
-        ("removed", "column", "removed_column", "present", "absent"),
-        ("changed", "type", "state", "String", "Categorical"),
-    ]
-    tables = {"t": pl.DataFrame({"a": [1], "b": [2]})}
-    sides = [write_dataset(tmp_path / key, tables, {"t": [key]}) for key in "ab"]
-    table = build_report(*sides, tmp_path / "report").report.tables["t"]
-    assert list(list_schema_changes(table, None)) == [
-        ("changed", "key", "", "only here: a", "only here: b")
-    ]
-
-
-def test_format_label_quotes_ambiguous_text_and_keeps_difference():
-    texts = [None, "null", "", "gas ", "a  b", "gas"]
-    assert [*map(format_label, texts)] == ["null", '"null"', '""', '"gas "', '"a  b"', "gas"]
-    left, right = trim_common_prefix(*("x" * 5000 + digit + "y" * 5000 for digit in "12"))
-    assert "x1y" in format_label(left)
-    assert "x2y" in format_label(right)
-
-
-def test_links_require_pudl_names_and_valid_commits(saved):
-    left = DatasetInfo(root="a", git_sha="a" * 40)
-    right = DatasetInfo(root="b", git_sha="b" * 40, git_tags=["v2026.5.0"])
-    report = saved.report.model_copy(update={"left_dataset": left, "right_dataset": right})
-    assert links.build_commit_range_link(report).url.endswith(
-        f"/pudl/compare/{'a' * 40}...{'b' * 40}"
-    )
-    assert links.build_table_links(report, "core_eia__entity_plants")[0].url == (
-        "https://docs.catalyst.coop/pudl/en/v2026.5.0/data_dictionaries/pudl_db.html"
-        "#core-eia-entity-plants"
-    )
-    assert links.build_table_links(report, "my_table") == []
-    assert links.build_commit_link(DatasetInfo(root="a", git_sha="../../elsewhere")) is None
-    assert links.build_file_link("", "javascript:a#b").url == "./javascript%3Aa%23b"

@@ -1,10 +1,13 @@
+"""Findings about columns, types, keys and descriptors."""
+
 import json
 
+import polars as pl
 import pytest
-from support.report_fixtures import build_report
+from support.report_fixtures import build_frames_report, build_report, write_dataset
 from support.tables import write_table
 
-from pudl_diff.insights.findings.schema import describe_descriptor_changes
+from pudl_diff.insights.findings.schema import describe_descriptor_changes, list_schema_changes
 
 
 def build_schema(unit="MW", parent="plants"):
@@ -31,3 +34,19 @@ def test_descriptor_change_is_noted_for_equal_data(tmp_path, change, expected):
     report = build_report(tmp_path / "left", tmp_path / "right", tmp_path / "report").report
     assert [f.text for f in describe_descriptor_changes(report.tables["t"])] == [expected]
     assert report.verdict == "parity_with_notes"
+
+
+def test_list_schema_changes_includes_columns_types_and_keys(tmp_path):
+    left = pl.DataFrame({"id": [1], "state": ["CO"], "removed_column": [1]})
+    right = left.select("id", pl.col("state").cast(pl.Categorical))
+    saved = build_frames_report(tmp_path / "columns", left, right, ["id"])
+    assert list(list_schema_changes(saved.report.tables["t"], saved.read_profile("t"))) == [
+        ("removed", "column", "removed_column", "present", "absent"),
+        ("changed", "type", "state", "String", "Categorical"),
+    ]
+    tables = {"t": pl.DataFrame({"a": [1], "b": [2]})}
+    sides = [write_dataset(tmp_path / key, tables, {"t": [key]}) for key in "ab"]
+    table = build_report(*sides, tmp_path / "report").report.tables["t"]
+    assert list(list_schema_changes(table, None)) == [
+        ("changed", "key", "", "only here: a", "only here: b")
+    ]

@@ -1,9 +1,12 @@
+"""Grouping the tables that have the same change."""
+
 import json
 from datetime import date, datetime
 
 import polars as pl
 import pytest
-from support.shared_changes import build_table, compare_frames, compare_values
+from support.comparisons import build_table, compare_frames, compare_values
+from support.report_fixtures import build_report, write_dataset
 
 from pudl_diff.analysis.sampling import MAX_SAMPLE_ROWS
 from pudl_diff.insights.explanation import Explanation
@@ -11,11 +14,29 @@ from pudl_diff.views.text.markdown import render_markdown_summary
 from pudl_diff.views.text.terminal import format_report, print_report
 
 ID_CHANGE = ([17476, 17476, 5], [18249, 18249, 5])
+ROW_COUNT = 50
+LEFT = pl.DataFrame(
+    {
+        "id": range(ROW_COUNT),
+        "utility_id": [17476] * 3 + list(range(3, ROW_COUNT)),
+        "name": [f"plant {index}" for index in range(ROW_COUNT)],
+        "capacity": [index * 1.5 for index in range(ROW_COUNT)],
+        "cost": [index * 7.25 for index in range(ROW_COUNT)],
+    }
+)
+RIGHT = LEFT.with_columns(pl.col("utility_id").replace(17476, 18249))
+KEYS = {"keyed": ["id"], "moved": ["id", "utility_id"]}
 
 
 def summarize_groups(saved):
     explanation = Explanation(saved)
     return [group.sentence for group in explanation.groups], explanation.explained_tables
+
+
+def explain_tables(directory, right_tables, **options):
+    left = write_dataset(directory / "left", dict.fromkeys(right_tables, LEFT), KEYS)
+    right = write_dataset(directory / "right", right_tables, KEYS)
+    return Explanation(build_report(left, right, directory / "report", **options))
 
 
 @pytest.mark.parametrize(
@@ -178,3 +199,30 @@ def test_summary_lists_the_tables_of_adjacent_groups_once(tmp_path):
     assert (
         "x: 1 → 2 (2 tables, 2 rows)\nCHANGED y: 5 → 10 (2 tables, 2 rows)\n  - In a, b\n" in text
     )
+
+
+def test_group_includes_reassigned_keys_and_edits_without_a_key(tmp_path):
+    tables = dict.fromkeys(["keyed", "moved", "keyless"], RIGHT) | {"shorter": RIGHT.head(-1)}
+    explanation = explain_tables(tmp_path, tables)
+    (group,) = explanation.groups
+    assert group.sentence == "utility_id: 17476 → 18249 (4 tables, 12 rows)"
+    assert group.details == [
+        "3 rows moved to another key (inferred), in 1 of the 4 tables",
+        "Rows are paired without a key (inferred) in 2 of the 4 tables",
+    ]
+    assert [table.name for table in explanation.listed_tables] == ["shorter"]
+
+
+def test_group_includes_a_renamed_column(tmp_path):
+    tables = dict.fromkeys(["keyed", "keyless"], LEFT.rename({"cost": "price"}))
+    explanation = explain_tables(tmp_path, tables)
+    (group,) = explanation.groups
+    assert group.sentence == "Column cost renamed to price (2 tables)"
+    assert group.details == ["The rename is inferred in 2 of the 2 tables"]
+    assert explanation.listed_tables == []
+
+
+def test_summary_suggests_a_key_for_an_explained_table(tmp_path):
+    explanation = explain_tables(tmp_path, dict.fromkeys(["keyed", "keyless"], RIGHT))
+    assert explanation.listed_tables == []
+    assert explanation.notes == ["Possible key (inferred): (id) for keyless"]

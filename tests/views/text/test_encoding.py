@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from support.browser import launch_chromium
 from support.loopback import Reply
 from support.tables import run_command, write_dataset
 
@@ -21,12 +20,6 @@ def report(tmp_path_factory):
     )
     assert run_command("-l", left, "-r", right, "-o", directory / "report").exit_code == 1
     return directory / "report"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with launch_chromium() as browser:
-        yield browser
 
 
 @pytest.mark.parametrize(
