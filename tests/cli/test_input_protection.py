@@ -10,7 +10,7 @@ from support.tables import run_command, write_dataset
 from pudl_diff import SettingsError, compare_datasets, open_report
 from pudl_diff.comparison.assemble import assemble_report
 from pudl_diff.comparison.plan import plan_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.report_directory.writer import ReportDirectory
@@ -65,8 +65,8 @@ def test_compare_datasets_returns_error_and_preserves_report(report_files):
 
 def test_plan_comparison_replaces_asset_report_with_error():
     datasets = [open_dataset(Root.at(name)) for name in ("typo", "right")]
-    directory = ReportDirectory(Root.at("out"))
-    plan, _ = plan_comparison(*datasets, directory, DiffOptions(), producer="asset")
+    directory = ReportDirectory(Root.at("out"), producer="asset")
+    plan, _ = plan_comparison(*datasets, directory, ComparisonRequest())
     assemble_report(plan, [])
     assert open_report("out").verdict == "error"
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
 from pudl_diff.insights.history.loading import read_saved_history
@@ -57,13 +58,8 @@ def write_dataset(directory, tables, tag=None, *, key=("id",), run=0):
 def compare_builds(left, right, output=None, history=(), **options):
     """Compare two datasets. By default the report goes beside `right`, as a nightly's does."""
     output = output or right / "pudl_diff" / f"{left.name}-vs-{right.name}"
-    return run_comparison(
-        Root.at(left),
-        Root.at(right),
-        Root.at(output),
-        DiffOptions(**options),
-        history_roots=[Root.at(path) for path in history],
-    )
+    request = ComparisonRequest(DiffOptions(**options), history_roots=list(map(Root.at, history)))
+    return run_comparison(*map(Root.at, (left, right, output)), request)
 
 
 def write_series(directory, versions, *, key=("id",), **options):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
 
@@ -47,7 +47,7 @@ def add_report_to_build(build, baseline, name, *, published_root=None):
         open_dataset(Root.at(baseline)),
         open_dataset(Root.at(build / "parquet"), published_root=published_root),
         Root.at(build / "pudl_diff" / name),
-        DiffOptions(),
+        ComparisonRequest(),
     )
 
 

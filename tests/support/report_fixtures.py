@@ -8,6 +8,7 @@ from decimal import Decimal
 import polars as pl
 
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
@@ -34,7 +35,10 @@ def write_dataset(directory, tables, keys=None, **provenance):
 def build_report(left, right, output_directory, renderers=(), **options):
     sides = (open_dataset(Root.at(side)) for side in (left, right))
     return run_comparison(
-        *sides, Root.at(output_directory), DiffOptions(**options), renderers=renderers
+        *sides,
+        Root.at(output_directory),
+        ComparisonRequest(DiffOptions(**options)),
+        renderers=renderers,
     )
 
 

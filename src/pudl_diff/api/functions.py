@@ -1,73 +1,37 @@
 """Comparing datasets and tables from Python."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict, TypeIs, Unpack
+from typing import Any
 
 from pudl_diff.api.results import DatasetDiff, ScratchDirectory, TableDiff
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.defaults import FRAME_TABLE_NAME
-from pudl_diff.config.options import ResolvedOptions, reject_unknown_settings, resolve_options
-from pudl_diff.datasets.dataset import Dataset, open_dataset, open_descriptor
+from pudl_diff.config.options import Location, RunOptions, is_location, reject_unknown_settings
+from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError, SettingsError
-from pudl_diff.insights.lineage import read_lineage
 from pudl_diff.insights.suggested_rules.file import validate_rules_path
 from pudl_diff.pudl.builds import is_local_build
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views.renderers import get_renderers
 
-type Location = str | os.PathLike[str]
-
-# The settings that are not fields of `DiffOptions`.
-_RUN_SETTINGS = ("datapackage", "lineage", "history", "cache", "output", "html", "suggest_rules")
+_OUTPUT_SETTINGS = ("output", "html", "suggest_rules")
+"""The keywords that every comparison takes, besides the fields of `RunOptions`."""
 
 
-class Settings(TypedDict, total=False):
-    """The keyword arguments that every comparison takes. They match the command's options."""
-
-    exclude: str | Sequence[str]
-    key: str | Sequence[str] | None
-    ignore_columns: str | Sequence[str]
-    columns: str | Sequence[str]
-    where: str | None
-    rename_columns: Mapping[str, str] | None
-    rtol: float
-    atol: float
-    rules: Location | Mapping[str, Any] | None
-    partition_by: str | None
-    check_keys: bool
-    allow_missing_tables: bool
-    max_compare_rows: int | None
-    max_output_rows: int | None
-    datapackage: Location | None
-    lineage: Location | Mapping[str, Sequence[str]] | None
-    history: Location | Sequence[Location] | None
-    cache: bool
-    memory_limit: int | str
-    output: Location | None
-    html: bool
-    suggest_rules: Location | None
-
-
-def compare_datasets(
-    left: Location,
-    right: Location,
-    *,
-    tables: str | Sequence[str] = (),
-    right_table: str | None = None,
-    **settings: Unpack[Settings],
-) -> DatasetDiff:
+def compare_datasets(left: Location, right: Location, **settings: Any) -> DatasetDiff:
     """Compare two directories of Parquet tables.
 
     Args:
         left: The path or URL of the baseline.
         right: The path or URL of the new data.
-        tables: Names or globs of the tables to compare. Empty selects all.
-        right_table: The name in `right` of the one table in `tables`.
+        **settings: The fields of `pudl_diff.config.options.RunOptions`, such as `tables`, `key` and
+            `rules`, and `output`, `html` and `suggest_rules`. They match the command's options.
 
     Returns:
         The differences by table. An unreadable table or dataset gives the verdict `error`.
@@ -76,17 +40,18 @@ def compare_datasets(
         SettingsError: A setting is unknown or invalid.
         ReportError: `output` can't be written.
     """
-    resolved = _resolve_settings(settings, tables=tables, right_table=right_table)
-    return _compare_resolved(Root.at(left), Root.at(right), resolved, settings)
+    return _run_request(Root.at(left), Root.at(right), _create_request(settings), settings)
 
 
-def compare_tables(left: Any, right: Any, **settings: Unpack[Settings]) -> TableDiff:
+def compare_tables(left: Any, right: Any, **settings: Any) -> TableDiff:
     """Compare two tables, each a Parquet file's path or URL, or a Polars or pandas frame.
 
     Raises:
         SettingsError: A setting is unknown or invalid, or an argument is not a table.
         DatasetError: A table can't be read.
     """
+    if names := sorted(settings.keys() & {"tables", "right_table"}):
+        raise SettingsError(f"{names[0]} selects among many tables: use compare_datasets")
     result = _compare_inputs(left, right, settings, tables_only=True)
     table = next(iter(result.report.tables.values()), None)
     if table is None or table.error or result.report.error:
@@ -106,7 +71,7 @@ def open_report(location: Location) -> DatasetDiff:
     )
 
 
-def assert_same(left: Any, right: Any, **settings: Unpack[Settings]) -> None:
+def assert_same(left: Any, right: Any, **settings: Any) -> None:
     """Assert that the verdict for two tables or datasets is parity.
 
     Raises:
@@ -122,19 +87,21 @@ def assert_same(left: Any, right: Any, **settings: Unpack[Settings]) -> None:
             raise AssertionError(f"{result.headline}\n\n{result}")
 
 
-def _compare_inputs(left: Any, right: Any, settings: Settings, *, tables_only: bool) -> DatasetDiff:
-    resolved = _resolve_settings(settings)
+def _compare_inputs(
+    left: Any, right: Any, settings: Mapping[str, Any], *, tables_only: bool
+) -> DatasetDiff:
+    request = _create_request(settings)
     with ExitStack() as stack:
         datasets: list[Dataset] = []
         table_name = FRAME_TABLE_NAME
         for side, argument in (("left", left), ("right", right)):
-            if _is_location(argument):
-                dataset = open_dataset(Root.at(argument), use_cache=settings.get("cache", True))
+            if is_location(argument):
+                dataset = open_dataset(Root.at(argument), use_cache=request.use_cache)
             else:
                 from pudl_diff.comparison.frames import open_frame_dataset
 
                 directory = Path(stack.enter_context(create_scratch_directory()))
-                rule = resolved.options.resolve_table_rule(table_name)
+                rule = request.options.resolve_table_rule(table_name)
                 dataset = open_frame_dataset(argument, directory, side, rule)
             if tables_only and not (dataset.is_single_file or dataset.error):
                 raise SettingsError(
@@ -143,29 +110,23 @@ def _compare_inputs(left: Any, right: Any, settings: Settings, *, tables_only: b
             if dataset.is_single_file:  # rules match the name of the left table
                 table_name = next(iter(dataset.tables), table_name)
             datasets.append(dataset)
-        return _compare_resolved(datasets[0], datasets[1], resolved, settings)
+        return _run_request(datasets[0], datasets[1], request, settings)
 
 
-def _compare_resolved(
-    left: Dataset | Root, right: Dataset | Root, resolved: ResolvedOptions, settings: Settings
+def _run_request(
+    left: Dataset | Root,
+    right: Dataset | Root,
+    request: ComparisonRequest,
+    settings: Mapping[str, Any],
 ) -> DatasetDiff:
     scratch = ScratchDirectory()
-    output, datapackage = settings.get("output"), settings.get("datapackage")
-    lineage, history = settings.get("lineage"), settings.get("history") or []
-    files = [settings.get("rules"), datapackage, lineage]
+    output, right_root = settings.get("output"), right if isinstance(right, Root) else right.root
     try:
         saved = run_comparison(
             left,
             right,
             Root.at(scratch.path if output is None else output),
-            resolved.options,
-            memory_limit=resolved.memory_limit,
-            is_local_build=is_local_build(right if isinstance(right, Root) else right.root),
-            keys_from=open_descriptor(Root.at(datapackage)) if datapackage else None,
-            other_inputs=[Root.at(f) for f in files if f and not isinstance(f, Mapping)],
-            lineage=read_lineage(Root.at(lineage)) if _is_location(lineage) else lineage,
-            history_roots=[Root.at(h) for h in ([history] if _is_location(history) else history)],
-            use_cache=settings.get("cache", True),
+            replace(request, is_local_build=is_local_build(right_root)),
             fallback_output=Root.at(scratch.path),
             renderers=get_renderers(html=settings.get("html", False)),
         )
@@ -178,15 +139,10 @@ def _compare_resolved(
     return result
 
 
-def _is_location(value: object) -> TypeIs[Location]:
-    return isinstance(value, str | os.PathLike) or hasattr(value, "storage_options")
-
-
-def _resolve_settings(settings: Settings, **selection: Any) -> ResolvedOptions:
-    reject_unknown_settings(settings, sorted(Settings.__optional_keys__))
+def _create_request(settings: Mapping[str, Any]) -> ComparisonRequest:
+    reject_unknown_settings(settings, [*RunOptions.model_fields, *_OUTPUT_SETTINGS])
     if (path := settings.get("suggest_rules")) is not None:
         validate_rules_path(path)
-    values: dict[str, Any] = {
-        name: value for name, value in settings.items() if name not in _RUN_SETTINGS
-    }
-    return resolve_options(**values, **selection)
+    return ComparisonRequest.from_options(
+        **{name: value for name, value in settings.items() if name not in _OUTPUT_SETTINGS}
+    )

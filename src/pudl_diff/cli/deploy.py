@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pudl_diff.cli.options import add_comparison_options
+from pudl_diff.cli.options import add_comparison_options, parse_option_values
 from pudl_diff.cli.process import handle_exit_codes
 from pudl_diff.config import defaults
 from pudl_diff.utilities.formatting import escape_control_characters
@@ -55,38 +55,15 @@ from pudl_diff.utilities.formatting import escape_control_characters
 )
 @add_comparison_options
 @handle_exit_codes
-def main(
-    git_tag: str,
-    environment: str,
-    outputs: str | None,
-    buckets: tuple[str, ...],
-    deploy_gcs: bool | None,
-    deploy_s3: bool | None,
-    prepare_only: bool,
-    dry_run: bool,
-    public_root: str | None,
-    **settings: Any,
-) -> None:
+def main(**arguments: Any) -> None:
     """Publish the diff reports of the build tagged GIT_TAG, after PUDL has uploaded its data.
 
     A nightly or branch build already contains its reports. A release is compared here with the
     previous release. Exits 0 on success, regardless of the reports' verdicts, and 2 otherwise.
     """
-    from pudl_diff.config.options import resolve_options
     from pudl_diff.deploy.run import run_deploy
 
-    options, memory_limit = resolve_options(**settings)
     run_deploy(
-        git_tag,
-        environment,
-        outputs=outputs,
-        buckets=buckets,
-        deploy_gcs=deploy_gcs,
-        deploy_s3=deploy_s3,
-        public_root=public_root,
-        prepare_only=prepare_only,
-        dry_run=dry_run,
-        options=options,
-        memory_limit=memory_limit,
+        **parse_option_values(arguments),
         log=lambda line: click.echo(escape_control_characters(line)),
     )

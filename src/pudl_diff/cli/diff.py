@@ -64,16 +64,6 @@ Exit codes:
     help="Write the narrowest rules that cover the differences to this new file.",
 )
 @click.option(
-    "--key", multiple=True, metavar="COLUMN", help="A key column. Repeat it, or use commas."
-)
-@click.option(
-    "--ignore-column",
-    "ignore_columns",
-    multiple=True,
-    metavar="COLUMN",
-    help="A column to ignore, or a glob. Repeatable.",
-)
-@click.option(
     "--column",
     "columns",
     multiple=True,
@@ -86,32 +76,12 @@ Exit codes:
     help="Compare only the rows that meet this SQL condition. With --from-report, print only the "
     "differing rows of TABLES that meet it.",
 )
-@click.option(
-    "--rename-column",
-    "rename_columns",
-    multiple=True,
-    metavar="OLD=NEW",
-    help="Compare the left column OLD with the right column NEW. Repeatable.",
-)
 @click.option("--datapackage", metavar="PATH", help="Take keys from this descriptor.")
 @add_comparison_options
-@click.option(
-    "--partition-by",
-    metavar="COLUMN",
-    help="Count differing rows by this column.  [default: the year]",
-)
 @click.option(
     "--allow-missing-tables",
     is_flag=True,
     help="Count a table that the right side lacks as not built, instead of dropped.",
-)
-@click.option("--check-keys", is_flag=True, help="Count duplicate and null keys over whole tables.")
-@click.option(
-    "--max-compare-rows",
-    type=click.IntRange(0),
-    default=0,
-    metavar="N",
-    help="Leave tables with more rows unverified.  [default: 0, no limit]",
 )
 @click.option(
     "--lineage",
@@ -134,7 +104,13 @@ Exit codes:
 )
 @click.option("--left-dir", metavar="DIR", help="Copy the left tables into DIR, and keep them.")
 @click.option("--right-dir", metavar="DIR", help="Copy the right tables into DIR, and keep them.")
-@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of downloads.")
+@click.option(
+    "--no-cache",
+    "cache",
+    is_flag=True,
+    callback=lambda _context, _option, is_set: not is_set,
+    help="Neither read nor write the cache of downloads.",
+)
 @click.option(
     "--billing-project",
     metavar="NAME",

@@ -3,20 +3,20 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from pudl_diff.cli.options import parse_option_values
 from pudl_diff.cli.process import print_note
 from pudl_diff.comparison.copies import copy_datasets
 from pudl_diff.comparison.local import ProgressCallback, run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config import defaults, environment
-from pudl_diff.config.options import resolve_options
-from pudl_diff.datasets.dataset import open_descriptor
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import InvalidInputError, SettingsError
-from pudl_diff.insights.lineage import read_lineage
 from pudl_diff.insights.suggested_rules.file import write_suggested_rules
 from pudl_diff.pudl.builds import is_local_build
 from pudl_diff.report_directory.layout import MANIFEST_PATH, REPORT_HTML, REPORT_SUMMARY
@@ -34,16 +34,9 @@ def compare_from_options(
     left: str | None,
     right: str | None,
     output_path: str | None,
-    key: Sequence[str],
-    rename_columns: Sequence[str],
-    datapackage: str | None,
-    rules: str | None,
-    lineage: str | None,
-    history: Sequence[str],
     download: bool,
     left_dir: str | None,
     right_dir: str | None,
-    no_cache: bool,
     html: bool,
     output_format: str,
     **settings: Any,
@@ -57,18 +50,12 @@ def compare_from_options(
     are_files = len(tables) == 2 and all(name.endswith((".parquet", ".zip")) for name in tables)
     if are_files and left is None and right is None:
         (left, right), tables = tables, ()
-    options, memory_limit = resolve_options(
-        tables=list(dict.fromkeys(tables)),
-        key=[name.strip() for names in key for name in names.split(",")],
-        rename_columns=_parse_renames(rename_columns),
-        rules=rules,
-        **settings,
+    request = ComparisonRequest.from_options(
+        tables=list(dict.fromkeys(tables)), **parse_option_values(settings)
     )
     left_root = Root.at(defaults.NIGHTLY_ROOT if left is None else left)
     right_root = _resolve_right_root(right)
     output = Root.at("." if output_path is None else output_path)
-    keys_from = open_descriptor(Root.at(datapackage)) if datapackage else None
-    parents = None if lineage is None else read_lineage(Root.at(lineage))
     with (
         _show_progress_bar() as on_progress,
         create_scratch_directory() as scratch,
@@ -76,24 +63,17 @@ def compare_from_options(
             left_root,
             right_root,
             output,
-            options,
+            request.options,
             download=download,
             left_directory=left_dir,
             right_directory=right_dir,
-            use_cache=not no_cache,
+            use_cache=request.use_cache,
         ) as datasets,
     ):
         saved = run_comparison(
             *datasets,
             output,
-            options,
-            memory_limit=memory_limit,
-            is_local_build=is_local_build(right_root),
-            keys_from=keys_from,
-            other_inputs=[Root.at(file) for file in (rules, datapackage, lineage) if file],
-            lineage=parents,
-            history_roots=[Root.at(location) for location in history],
-            use_cache=not no_cache,
+            replace(request, is_local_build=is_local_build(right_root)),
             fallback_output=Root.at(scratch),
             renderers=get_renderers(html=html),
             on_progress=on_progress,
@@ -171,20 +151,6 @@ def save_suggested_rules(saved: SavedReport, path: Path) -> None:
         return
     write_suggested_rules(saved, path)
     print_note(f"Wrote {path}. Review it, edit its reasons, and pass it with --rules.")
-
-
-def _parse_renames(arguments: Sequence[str]) -> dict[str, str]:
-    renames: dict[str, str] = {}
-    for argument in arguments:
-        names = argument.split("=")
-        if len(names) != 2 or not all(names):
-            raise SettingsError(
-                f"--rename-column takes OLD=NEW, got {argument!r}. "
-                "For a name that contains '=', use `rename` in a rules file."
-            )
-        if renames.setdefault(*names) != names[1]:
-            raise SettingsError(f"--rename-column gives {names[0]!r} two new names")
-    return renames
 
 
 def _resolve_right_root(location: str | None) -> Root:

@@ -150,7 +150,7 @@ def assemble_report(
         pudl_diff_version=__version__,
         created=datetime.now(UTC).isoformat(),
         run_id=plan.directory.run_id,
-        producer=plan.producer,
+        producer=plan.directory.producer,
         elapsed_seconds=time.time() - plan.start_time,
         left_dataset=plan.left.info,
         right_dataset=plan.right.info,
@@ -194,7 +194,7 @@ def assemble_report(
 def _is_deployable(plan: ComparisonPlan) -> bool:
     """Return whether a deploy may publish the report. Other runs skip the fingerprint's I/O."""
     parent_name = plan.directory.root.split()[0].split()[1]
-    is_in_build = plan.producer == "asset" or parent_name == REPORTS_DIRECTORY
+    is_in_build = plan.directory.producer == "asset" or parent_name == REPORTS_DIRECTORY
     return is_in_build and not plan.unselected_table_count
 
 

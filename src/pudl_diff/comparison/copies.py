@@ -93,22 +93,24 @@ def _require_separate_directory(
 ) -> None:
     """Raise `SettingsError` if a copy in `directory` could change an input or another output."""
     path = directory.get_path()
-    conflicts = {"it is also the output directory": directory == output}
+    conflicts = {"the path is also the output directory": directory == output}
     if other_directory:
         other_path = other_directory.get_path()
         is_nested = path.is_relative_to(other_path) or other_path.is_relative_to(path)
-        conflicts["it overlaps the directory for the other side"] = is_nested
+        conflicts[f"the path overlaps the directory for the other side, {other_directory}"] = (
+            is_nested
+        )
     for side in sides:
         root_path = side.root.find_local_path()
-        conflicts[f"it is within the compared root {side.root}"] = bool(
+        conflicts[f"the path is within the compared root {side.root}"] = bool(
             root_path and path.is_relative_to(root_path)
         )
     names = set(read_manifest(directory)).union(*map(list_dataset_paths, sides))
     copied_urls = {(directory / name).url for name in names}
     for file in (file for side in sides for file in list_dataset_files(side)):
         if file.url in copied_urls or file.store.resolve_symlinks(file.url) in copied_urls:
-            conflicts[f"it contains the input {file}"] = True
-    if cause := next((cause for cause, applies in conflicts.items() if applies), None):
+            conflicts[f"the directory contains the input {file}"] = True
+    if cause := next((cause for cause, is_conflict in conflicts.items() if is_conflict), None):
         raise SettingsError(f"Can't copy a dataset to {directory}: {cause}. Use another directory")
 
 

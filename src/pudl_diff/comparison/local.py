@@ -2,20 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from functools import partial
 
 from pudl_diff.comparison.assemble import Renderer, assemble_report
 from pudl_diff.comparison.compare import compare_table
 from pudl_diff.comparison.plan import TableTask, plan_comparison, validate_settings
-from pudl_diff.config import defaults
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.datasets.dataset import Dataset, open_dataset
-from pudl_diff.datasets.descriptor import Descriptor
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import InvalidInputError
-from pudl_diff.insights.history.recording import DEFAULT_POLICY, HistoryPolicy
-from pudl_diff.insights.lineage import Lineage
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.utilities.concurrency import check_cancelled, map_concurrently
@@ -29,16 +24,8 @@ def run_comparison(
     left: Dataset | Root,
     right: Dataset | Root,
     output: Root,
-    options: DiffOptions,
+    request: ComparisonRequest,
     *,
-    memory_limit: int = defaults.DEFAULT_MEMORY_LIMIT,
-    is_local_build: bool = False,
-    keys_from: Descriptor | None = None,
-    other_inputs: Sequence[Root] = (),
-    lineage: Lineage | None = None,
-    history_roots: Sequence[Root] = (),
-    history_policy: HistoryPolicy = DEFAULT_POLICY,
-    use_cache: bool = False,
     fallback_output: Root | None = None,
     renderers: Sequence[Renderer] = (),
     on_progress: ProgressCallback | None = None,
@@ -50,41 +37,30 @@ def run_comparison(
         fallback_output: Receives an error report that must not replace the report in `output`.
         renderers: Produce the report's Markdown and HTML files.
 
-    `plan_comparison` documents the other arguments.
-
     Raises:
         SettingsError: A setting is invalid.
         InvalidInputError: See `plan_comparison`. Only without `fallback_output`.
         ReportError: `output` can't be written.
     """
     roots = [side if isinstance(side, Root) else side.root for side in (left, right)]
-    validate_settings(options, output, *roots)
+    validate_settings(request.options, output, *roots)
     left, right = (
-        open_dataset(side, use_cache=use_cache) if isinstance(side, Root) else side
+        open_dataset(side, use_cache=request.use_cache) if isinstance(side, Root) else side
         for side in (left, right)
-    )
-    create_plan = partial(
-        plan_comparison, left, right, options=options, is_local_build=is_local_build
     )
     directory = ReportDirectory(output)
     with directory.acquire_lock():
         try:
-            plan, tasks = create_plan(
-                directory,
-                memory_limit=memory_limit,
-                keys_from=keys_from,
-                other_inputs=other_inputs,
-                lineage=lineage,
-                history_roots=history_roots,
-                history_policy=history_policy,
-                use_cache=use_cache,
-            )
+            plan, tasks = plan_comparison(left, right, directory, request)
         except InvalidInputError:
             if fallback_output is None:
                 raise
-            plan, tasks = create_plan(ReportDirectory(fallback_output))
+            request = ComparisonRequest(request.options, is_local_build=request.is_local_build)
+            plan, tasks = plan_comparison(left, right, ReportDirectory(fallback_output), request)
         worker_count = max(root.store.limits.tables for root in roots)
-        results = _compare_tables(tasks, worker_count, MemoryPool(memory_limit), on_progress)
+        results = _compare_tables(
+            tasks, worker_count, MemoryPool(request.memory_limit), on_progress
+        )
         return assemble_report(plan, results, renderers, tasks)
 
 

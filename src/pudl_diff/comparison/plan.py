@@ -1,17 +1,16 @@
 """Planning a comparison: pairing the tables of two datasets into one task per table."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.comparison.table_renames import adapt_options, infer_renames, list_stated_renames
-from pudl_diff.config import defaults
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import matches_table_pattern
-from pudl_diff.dataset_report.dataset import DatasetInfo, Producer, TableRename
+from pudl_diff.dataset_report.dataset import DatasetInfo, TableRename
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.datasets.dataset import Dataset, TableSource
-from pudl_diff.datasets.descriptor import DeclaredSchema, Descriptor
+from pudl_diff.datasets.descriptor import DeclaredSchema
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import (
     DatasetError,
@@ -21,13 +20,10 @@ from pudl_diff.errors import (
     format_suggestion,
 )
 from pudl_diff.insights.history.recording import (
-    DEFAULT_POLICY,
-    HistoryPolicy,
     InheritedHistory,
     inherit_history,
 )
 from pudl_diff.insights.lineage import (
-    Lineage,
     find_published_lineage,
     select_ancestry,
     validate_lineage,
@@ -99,38 +95,15 @@ class ComparisonPlan:
     lineage: dict[str, list[str]] | None = None
     history: InheritedHistory | None = None
     use_cache: bool = False
-    producer: Producer = "other"
     error: str | None = None
 
 
 def plan_comparison(
-    left: Dataset,
-    right: Dataset,
-    directory: ReportDirectory,
-    options: DiffOptions,
-    *,
-    memory_limit: int = defaults.DEFAULT_MEMORY_LIMIT,
-    is_local_build: bool = False,
-    producer: Producer = "other",
-    keys_from: Descriptor | None = None,
-    other_inputs: Sequence[Root] = (),
-    lineage: Lineage | None = None,
-    history_roots: Sequence[Root] = (),
-    history_policy: HistoryPolicy = DEFAULT_POLICY,
-    use_cache: bool = False,
+    left: Dataset, right: Dataset, directory: ReportDirectory, request: ComparisonRequest
 ) -> tuple[ComparisonPlan, list[TableTask]]:
     """List the tables to compare, and only then clear the report directory.
 
     The caller must have called `validate_settings`.
-
-    Args:
-        is_local_build: Whether `right` is a local PUDL build, whose missing tables are unbuilt.
-        keys_from: A descriptor whose keys override those of `right`.
-        other_inputs: Further files that the run must not overwrite, such as its rules file.
-        lineage: Each asset's parents. If None, the lineage of the baseline's reports is reused.
-        history_roots: Further locations of earlier reports.
-        history_policy: Whether and how this comparison enters the history.
-        use_cache: Whether downloads go through the persistent cache.
 
     Returns:
         The plan and its tasks, largest first. If the datasets can't be compared, the plan has an
@@ -139,31 +112,35 @@ def plan_comparison(
     Raises:
         InvalidInputError: The plan's `error` would replace a report that has results. The asset
             always replaces its report, which would otherwise be published as current.
-        SettingsError: `lineage` is invalid.
+        SettingsError: `request.lineage` is invalid.
         PudlDiffError: `directory` can't be written, or writing it would delete an input.
     """
     plan = ComparisonPlan(
         _snapshot_dataset(left),
         _snapshot_dataset(right),
-        options,
+        request.options,
         directory,
-        use_cache=use_cache,
-        producer=producer,
+        use_cache=request.use_cache,
     )
-    if lineage is not None:
+    if (lineage := request.lineage) is not None:
         lineage = validate_lineage(lineage)
     elif not left.error and not left.is_single_file:
         lineage = find_published_lineage(left.root)
     if lineage is not None:
         plan = replace(plan, lineage=select_ancestry(lineage, [*left.tables, *right.tables]))
-    plan, tasks = _plan_tables(plan, left, right, memory_limit, is_local_build, keys_from)
-    inputs = [*list_dataset_files(left), *list_dataset_files(right), *other_inputs]
+    plan, tasks = _plan_tables(plan, left, right, request)
+    inputs = [*list_dataset_files(left), *list_dataset_files(right), *request.other_inputs]
     require_inputs_preserved(directory, inputs, plan.compared_tables)
-    if plan.error and producer != "asset" and _has_results(directory.root):
+    if plan.error and directory.producer != "asset" and _has_results(directory.root):
         raise InvalidInputError(plan.error)
     # The report that is about to be cleared may be the source of the history.
     history = inherit_history(
-        left, right, directory.root, history_roots, history_policy, is_local_build=is_local_build
+        left,
+        right,
+        directory.root,
+        request.history_roots,
+        request.history_policy,
+        is_local_build=request.is_local_build,
     )
     directory.clear_previous_run()
     history.save(directory)
@@ -181,14 +158,9 @@ def _has_results(output: Root) -> bool:
 
 
 def _plan_tables(
-    plan: ComparisonPlan,
-    left: Dataset,
-    right: Dataset,
-    memory_limit: int,
-    is_local_build: bool,
-    keys_from: Descriptor | None,
+    plan: ComparisonPlan, left: Dataset, right: Dataset, request: ComparisonRequest
 ) -> tuple[ComparisonPlan, list[TableTask]]:
-    options, directory = plan.options, plan.directory
+    options, keys_from = request.options, request.keys_from
     if error := left.error or right.error:
         return replace(plan, error=error), []
     try:
@@ -203,7 +175,7 @@ def _plan_tables(
     unbuilt = [
         name
         for name in only_in_left
-        if options.allow_missing_tables or (is_local_build and _is_unbuilt(right, name))
+        if options.allow_missing_tables or (request.is_local_build and _is_unbuilt(right, name))
         if all(name != rename.left for rename in renames)
     ]
     plan = replace(
@@ -213,7 +185,7 @@ def _plan_tables(
         unbuilt_tables=tuple(unbuilt),
         renamed_tables=tuple(renames),
     )
-    plan = _inspect_unmatched_tables(plan, left, right, memory_limit)
+    plan = _inspect_unmatched_tables(plan, left, right, request.memory_limit)
     pairs += [(left.tables[r.left], right.tables[r.right]) for r in plan.renamed_tables]
     table_options = {rename.left: adapt_options(options, rename) for rename in plan.renamed_tables}
     declared = (
@@ -229,8 +201,8 @@ def _plan_tables(
                 ),
             ),
             table_options.get(left_source.name, options),
-            directory,
-            memory_limit,
+            plan.directory,
+            request.memory_limit,
             plan.use_cache,
         )
         for left_source, right_source in pairs

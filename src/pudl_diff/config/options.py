@@ -1,11 +1,10 @@
-"""The options of a comparison, and their resolution from user input."""
+"""The one declaration of a comparison's options, from which every interface takes them."""
 
 import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Annotated, Any, Self, TypeAliasType, TypeIs, Union, get_args, get_origin
 
-from pydantic import ByteSize, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ByteSize, ConfigDict, Field, SkipValidation, TypeAdapter, ValidationError
 
 from pudl_diff.config import defaults
 from pudl_diff.config.rules import (
@@ -22,11 +21,15 @@ from pudl_diff.config.rules import (
 from pudl_diff.errors import SettingsError, format_suggestion
 from pudl_diff.utilities.formatting import format_bytes
 
+type Location = str | os.PathLike[str]
+LocationInput = SkipValidation[str]
+"""Text in a command or a run config. Python may pass an object, which its reader validates."""
+
 
 class DiffOptions(SettingsModel):
     """The settings that decide a comparison's results."""
 
-    # A report of a later minor format version may have more fields. `resolve_options` is strict.
+    # A report of a later minor format version may have more fields. `RunOptions.parse` is strict.
     model_config = ConfigDict(extra="ignore")
 
     rtol: Tolerance = defaults.DEFAULT_RTOL
@@ -56,11 +59,11 @@ class DiffOptions(SettingsModel):
     partition_by: str | None = None
     """The column by which differing rows are counted, in every table that has it."""
     check_keys: bool = False
-    """Whether duplicate and null keys were counted over entire tables."""
+    """Whether duplicate and null keys are counted over entire tables."""
     allow_missing_tables: bool = False
     """Whether a table that the right side lacks counts as not built instead of dropped."""
     rules: Rules = Field(default_factory=Rules)
-    """The rules in force."""
+    """The parsed rules file."""
 
     def is_excluded(self, name: str) -> bool:
         """Return whether `exclude` leaves out the table `name`."""
@@ -109,66 +112,90 @@ class DiffOptions(SettingsModel):
         )
 
 
-class ResolvedOptions(NamedTuple):
-    """Validated user input. The memory limit affects no result, so reports don't record it."""
+class RunOptions(DiffOptions):
+    """Every option of a comparison. Those added here are not recorded in the report's `options`."""
 
-    options: DiffOptions
-    memory_limit: int
+    memory_limit: int = defaults.DEFAULT_MEMORY_LIMIT
+    """The memory limit of each process, in bytes or as a size such as 4GB."""
+    datapackage: LocationInput | None = None
+    """The path or URL of a descriptor whose keys override those of the right side."""
+    lineage: LocationInput | None = None
+    """The path or URL of a JSON object from each table to its parents, or that mapping."""
+    history: list[LocationInput] = []
+    """Further paths or URLs of earlier reports."""
+    cache: bool = True
+    """Whether downloads go through the persistent cache."""
+
+    @classmethod
+    def parse(cls, **values: Any) -> Self:
+        """Validate the options given to a command, the Python API or a Dagster job.
+
+        None or an empty list selects the default, and a list may be given as its only item.
+        `rules` may be the path of a rules file, and a `max_compare_rows` of 0 means no limit.
+
+        Raises:
+            SettingsError: A name is unknown, a value is invalid or the rules file is unreadable.
+        """
+        reject_unknown_settings(values, cls.model_fields)
+        values = {name: value for name, value in values.items() if not _is_unset(value)}
+        for name, value in values.items():
+            if is_location(value) and get_origin(get_option_type(name)) is list:
+                values[name] = [value]
+        if is_location(rules := values.get("rules")):
+            values["rules"] = Rules.read(rules) if rules else Rules()
+        if values.get("max_compare_rows") == 0:
+            del values["max_compare_rows"]
+        if "memory_limit" in values:
+            values["memory_limit"] = _parse_memory_limit(values["memory_limit"])
+        options = cls.from_values(**values)
+        if conflicts := [name for name in options.columns if name in options.ignore_columns]:
+            raise SettingsError(
+                f"{conflicts[0]!r} is in both the columns to compare and those to ignore"
+            )
+        return options
+
+    def to_diff_options(self) -> DiffOptions:
+        """Return the options that the report records."""
+        return DiffOptions(**{name: getattr(self, name) for name in DiffOptions.model_fields})
 
 
-def resolve_options(
-    *,
-    rules: Rules | Mapping[str, Any] | str | os.PathLike[str] | None = None,
-    memory_limit: int | str | None = None,
-    **values: Any,
-) -> ResolvedOptions:
-    """Validate the options given to a command, the Python API or a Dagster job.
-
-    Args:
-        rules: The path of a rules file, or its contents.
-        memory_limit: A byte count, or a size such as `4GB`. None selects the default.
-        **values: Fields of `DiffOptions`. A list of names may be given as one string, and a
-            `max_compare_rows` of 0 means no limit.
-
-    Raises:
-        SettingsError: A key is unknown, a value is invalid or the rules file is unreadable.
-    """
-    reject_unknown_settings(values, [*DiffOptions.model_fields, "memory_limit"])
-    if rules and not isinstance(rules, Rules | Mapping):
-        rules = Rules.read(Path(rules))
-    values |= {
-        "tables": _to_name_list(values.get("tables")),
-        "exclude": _to_name_list(values.get("exclude")),
-        "key": _to_name_list(values.get("key")) or None,
-        "ignore_columns": _to_name_list(values.get("ignore_columns")),
-        "columns": _to_name_list(values.get("columns")),
-        "rename_columns": values.get("rename_columns") or {},
-        "max_compare_rows": values.get("max_compare_rows") or None,
-    }
-    if conflicts := [name for name in values["columns"] if name in values["ignore_columns"]]:
-        raise SettingsError(
-            f"{conflicts[0]!r} is in both the columns to compare and those to ignore"
-        )
-    return ResolvedOptions(
-        DiffOptions.from_values(**values, rules=rules or Rules()),
-        defaults.DEFAULT_MEMORY_LIMIT if memory_limit is None else parse_memory_limit(memory_limit),
-    )
+ASSET_OPTIONS = [name for name in RunOptions.model_fields if name != "right_table"]
+# A published report covers all of the data, and takes its other inputs from the two releases.
+_SELECTION_OPTIONS = ("tables", "exclude", "columns", "where", "allow_missing_tables")
+_INPUT_OPTIONS = ("datapackage", "lineage", "history", "cache")
+DEPLOY_OPTIONS = [n for n in ASSET_OPTIONS if n not in (*_SELECTION_OPTIONS, *_INPUT_OPTIONS)]
 
 
-def reject_unknown_settings(names: Iterable[str], valid_names: list[str]) -> None:
+def get_option_type(name: str) -> Any:
+    """Return the type of the option `name` without constraints. A union gives its first member."""
+
+    def simplify_type(annotation: Any) -> Any:
+        if isinstance(annotation, TypeAliasType):
+            return simplify_type(annotation.__value__)
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if origin in (Annotated, Union):
+            return simplify_type(arguments[0])
+        if origin in (list, dict):
+            return origin[*map(simplify_type, arguments)]
+        return annotation
+
+    return simplify_type(RunOptions.model_fields[name].annotation)
+
+
+def is_location(value: object) -> TypeIs[Location]:
+    """Return whether `value` is a path or a URL. A remote `UPath` is not `os.PathLike`."""
+    return isinstance(value, str | os.PathLike) or hasattr(value, "storage_options")
+
+
+def reject_unknown_settings(names: Iterable[str], valid_names: Collection[str]) -> None:
     """Raise a `SettingsError` that suggests a valid name if any of `names` is unknown."""
     for name in names:
         if name not in valid_names:
-            suggestion = format_suggestion(name, valid_names)
+            suggestion = format_suggestion(name, list(valid_names))
             raise SettingsError(f"There is no setting named {name!r}.{suggestion}")
 
 
-def parse_memory_limit(limit: int | str) -> int:
-    """Convert a byte count, or a size such as `4GB`, to bytes.
-
-    Raises:
-        SettingsError: `limit` is not a size, or is below `MIN_MEMORY_LIMIT`.
-    """
+def _parse_memory_limit(limit: int | str) -> int:
     try:
         limit_bytes = int(TypeAdapter(ByteSize).validate_python(limit))
     except ValidationError as error:
@@ -179,5 +206,5 @@ def parse_memory_limit(limit: int | str) -> int:
     return limit_bytes
 
 
-def _to_name_list(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+def _is_unset(value: object) -> bool:
+    return value is None or (isinstance(value, list | tuple | set) and not value)

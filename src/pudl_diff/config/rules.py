@@ -1,5 +1,6 @@
 """The rules file: per-table settings and expected changes."""
 
+import os
 import tomllib
 from collections.abc import Collection
 from fnmatch import filter as filter_names
@@ -63,16 +64,6 @@ def matches_table_pattern(pattern: str, name: str) -> bool:
     return pattern == name or fnmatchcase(name, pattern)
 
 
-def _add_field_descriptions(schema: dict[str, Any], model: type[BaseModel]) -> None:
-    """Like Pydantic's `use_attribute_docstrings`, which would parse the source at import time."""
-    from pudl_diff.config.docstrings import read_attribute_docstrings
-
-    for base in model.__mro__:
-        if issubclass(base, ReportModel) and base.__module__.startswith("pudl_diff."):
-            for name, text in read_attribute_docstrings(base).items():
-                schema["properties"][name].setdefault("description", text)
-
-
 class ReportModel(BaseModel):
     """Base of the report's models. The docstring under a field is its description."""
 
@@ -80,7 +71,7 @@ class ReportModel(BaseModel):
         frozen=True,
         defer_build=True,
         json_schema_serialization_defaults_required=True,
-        json_schema_extra=_add_field_descriptions,
+        use_attribute_docstrings=True,
     )
 
 
@@ -179,7 +170,9 @@ class ExpectedChange(SettingsModel):
     def _reject_inapplicable_settings(self) -> Self:
         for setting, changes in _CHANGES_BY_SETTING.items():
             if getattr(self, setting) is not None and self.change not in changes:
-                raise ValueError(f"{setting} doesn't apply to {self.change}")
+                raise ValueError(
+                    f"{setting} doesn't apply to {self.change}, only to {', '.join(changes)}"
+                )
         if self.values is not None and self.columns is None:
             raise ValueError("values requires columns, whose cells it tests")
         return self
@@ -194,7 +187,7 @@ class Rules(SettingsModel):
     """The differences that are accepted."""
 
     @classmethod
-    def read(cls, path: str | Path) -> Self:
+    def read(cls, path: str | os.PathLike[str]) -> Self:
         """Load a TOML rules file.
 
         Raises:
@@ -204,7 +197,9 @@ class Rules(SettingsModel):
             with Path(path).open("rb") as file:
                 data = file.read(MAX_RULES_FILE_BYTES + 1)
             if len(data) > MAX_RULES_FILE_BYTES:
-                raise SettingsError(f"it is over the limit of {format_bytes(MAX_RULES_FILE_BYTES)}")
+                raise SettingsError(
+                    f"file size exceeds the limit of {format_bytes(MAX_RULES_FILE_BYTES)}"
+                )
             return cls.from_values(**tomllib.loads(data.decode("utf-8-sig")))
         except (OSError, ValueError, RecursionError) as error:
             raise SettingsError(f"Rules file {path}: {format_error(error)}") from error

@@ -1,11 +1,11 @@
 """Filling the staging directory with the reports that a build publishes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config import defaults
-from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.layout import (
@@ -35,8 +35,7 @@ class ReportPreparer:
     git_tag: str
     outputs: Root
     public_root: Root
-    options: DiffOptions
-    memory_limit: int
+    request: ComparisonRequest
     log: Callable[[str], None]
 
     def open_release_tables(self) -> Dataset | None:
@@ -81,9 +80,7 @@ class ReportPreparer:
         with create_scratch_directory() as scratch:
             name = previous.tag + NAME_SEPARATOR + release.tag
             output = Root.at(scratch) / REPORTS_DIRECTORY / name
-            saved = compare_releases(
-                baseline, build, output, self.options, self.memory_limit, self.outputs
-            )
+            saved = compare_releases(baseline, build, output, self.request, self.outputs)
             require_all_tables(name, saved.report)
             staging.add_report(name, saved)
 
@@ -141,8 +138,7 @@ def compare_releases(
     previous: Dataset,
     current: Dataset,
     output: Root,
-    options: DiffOptions,
-    memory_limit: int,
+    request: ComparisonRequest,
     build_root: Root,
 ) -> SavedReport:
     """Write the release report to `output`, and return it. Differences are not a failure.
@@ -159,16 +155,13 @@ def compare_releases(
         or not find_build_mismatch(saved, current)
     ]
     lineages = (saved.report.lineage for saved in build_reports)
-    saved = run_comparison(
-        previous,
-        current,
-        output,
-        options,
-        memory_limit=memory_limit,
+    request = replace(
+        request,
         lineage=next(filter(None, lineages), None),
         history_roots=[saved.root for saved in build_reports],
         history_policy=HistoryPolicy(adds_entry=False),
     )
+    saved = run_comparison(previous, current, output, request)
     report = saved.report
     if report.success:
         return saved

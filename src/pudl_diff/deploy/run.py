@@ -1,13 +1,14 @@
 """The deploy's entry point, shared by the command and the Dagster job."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config import defaults
 from pudl_diff.config.environment import get_pudl_output, get_setting
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.config.options import DEPLOY_OPTIONS, DiffOptions, Location, reject_unknown_settings
 from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.prepare import ReportPreparer
@@ -16,8 +17,6 @@ from pudl_diff.deploy.staging import StagingDirectory
 from pudl_diff.errors import DeployError, SettingsError, format_error
 from pudl_diff.pudl.destinations import get_destination_prefixes, select_public_buckets
 from pudl_diff.storage.scratch import create_scratch_directory
-
-type Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,8 @@ def run_deploy(
     prepare_only: bool = False,
     dry_run: bool = False,
     options: DiffOptions | None = None,
-    memory_limit: int = defaults.DEFAULT_MEMORY_LIMIT,
     log: Callable[[str], None] = print,
+    **settings: Any,
 ) -> DeployResult:
     """Prepare a build's reports, and publish them or with `prepare_only` leave them in the build.
 
@@ -59,9 +58,9 @@ def run_deploy(
             else the public S3 bucket.
         prepare_only: Write the reports and their archive to `outputs`, and publish nothing.
         dry_run: Log each copy and delete without performing it.
-        options: The comparison options for a release's report.
-        memory_limit: The limit in bytes for a release's comparison.
+        options: The options of a release's comparison, as a model. `settings` override them.
         log: Called with one line for each step.
+        **settings: Any of `DEPLOY_OPTIONS`, such as `rules` and `memory_limit`.
 
     Returns:
         The reports and their destinations.
@@ -69,6 +68,8 @@ def run_deploy(
     Raises:
         PudlDiffError: Any failure. One bucket's is raised after the others are complete.
     """
+    reject_unknown_settings(settings, DEPLOY_OPTIONS)
+    request = ComparisonRequest.from_options(**dict(options or ()) | settings, cache=False)
     prefixes = get_destination_prefixes(git_tag, environment)
     if isinstance(buckets, str):
         raise SettingsError(
@@ -97,8 +98,7 @@ def run_deploy(
             git_tag=git_tag,
             outputs=_parse_listable_root(outputs, authenticated=prepare_only),
             public_root=_parse_listable_root(public_root),
-            options=options or DiffOptions(),
-            memory_limit=memory_limit,
+            request=request,
             log=log,
         )
         try:

@@ -1,14 +1,38 @@
-"""The asset's run config. `builds.settings` validates it and applies defaults."""
+"""The asset's run config. `pipeline.settings` validates it and applies defaults."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, create_model
 
 from pudl_diff.config import defaults
+from pudl_diff.config.options import ASSET_OPTIONS, RunOptions, get_option_type
+
+# The options that a run config gives in another form than the model's.
+_CONFIG_TYPES = {"rules": str, "memory_limit": Any}
+_CONFIG_DESCRIPTIONS = {
+    "rules": "The path of a rules file. Default: PUDL_DIFF_RULES.",
+    "lineage": "A JSON lineage file. Default: PUDL_DIFF_LINEAGE, or the asset graph.",
+    "history": "Further locations of earlier reports. Default: PUDL_DIFF_HISTORY.",
+    "cache": "Whether downloads go through the persistent cache. Default: only in a local build.",
+}
 
 
-class PudlDiffConfig(dg.Config):
+def create_options_config(names: Iterable[str]) -> type[dg.Config]:
+    """Return a base class with an optional config field for each of the `RunOptions` in `names`."""
+    fields: dict[str, Any] = {}
+    for name in names:
+        option = RunOptions.model_fields[name]
+        default = f" Default: {option.default}." if option.default else ""
+        description = _CONFIG_DESCRIPTIONS.get(name, f"{option.description}{default}")
+        config_type = _CONFIG_TYPES.get(name) or get_option_type(name)
+        annotation = Any if config_type is Any else config_type | None
+        fields[name] = (annotation, Field(None, description=description))
+    return create_model("OptionsConfig", __base__=dg.Config, **fields)
+
+
+class PudlDiffConfig(create_options_config(ASSET_OPTIONS)):  # type: ignore[misc]
     """Settings for one run. Each overrides its environment variable."""
 
     run: bool | None = Field(
@@ -33,41 +57,8 @@ class PudlDiffConfig(dg.Config):
         description="The directory or bucket prefix for the report directories. "
         "Default: PUDL_DIFF_REPORT_ROOT, or $PUDL_OUTPUT/pudl_diff.",
     )
-    rules: str | None = Field(
-        None, description="The path of a rules file. Default: PUDL_DIFF_RULES."
-    )
-    tables: list[str] | None = Field(None, description="Names or globs of the tables to compare.")
-    exclude: list[str] | None = Field(None, description="Names or globs of tables to leave out.")
-    where: str | None = Field(
-        None, description="A SQL condition: compare only the rows that match it."
-    )
-    columns: list[str] | None = Field(None, description="Compare only these columns, and the key.")
-    rename_columns: dict[str, str] | None = Field(
-        None, description="The new name of each renamed column, by its old name."
-    )
-    lineage: str | None = Field(
-        None, description="A JSON lineage file. Default: PUDL_DIFF_LINEAGE, or the asset graph."
-    )
-    history: list[str] | None = Field(
-        None, description="Further locations of earlier reports. Default: PUDL_DIFF_HISTORY."
-    )
     fan_out: str | None = Field(
         None,
         description="all, or changed to start no op for a table whose bytes are unchanged. "
         "Default: PUDL_DIFF_FAN_OUT, or all.",
-    )
-    allow_missing_tables: bool | None = Field(
-        None, description="Count a table that the right side lacks as not built, not as dropped."
-    )
-    rtol: float | None = Field(
-        None, description=f"Relative float tolerance. Default: {defaults.DEFAULT_RTOL}."
-    )
-    atol: float | None = Field(
-        None, description=f"Absolute float tolerance. Default: {defaults.DEFAULT_ATOL}."
-    )
-    memory_limit: Any = Field(
-        None, description="Per table op, in bytes or as a size such as 4GB. Default: 2GB."
-    )
-    max_output_rows: int | None = Field(
-        None, description="Maximum rows in each row file. Default: no limit."
     )

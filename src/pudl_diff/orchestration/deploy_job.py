@@ -1,18 +1,19 @@
 """The `pudl_diff_deploy` job: the command of that name, as one op."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import dagster as dg
 from pydantic import Field
 
 from pudl_diff.config import defaults, environment
-from pudl_diff.config.options import resolve_options
+from pudl_diff.config.options import DEPLOY_OPTIONS
 from pudl_diff.errors import PudlDiffError
 from pudl_diff.insights.summary import format_headline
+from pudl_diff.orchestration.config import create_options_config
 from pudl_diff.utilities.formatting import escape_control_characters
 
 
-class DeployConfig(dg.Config):
+class DeployConfig(create_options_config(DEPLOY_OPTIONS)):  # type: ignore[misc]
     """The command's arguments."""
 
     git_tag: str = Field(description="The build's tag.")
@@ -36,15 +37,6 @@ class DeployConfig(dg.Config):
         description="Where earlier releases are read. "
         f"Default: PUDL_DIFF_PUBLIC_ROOT, or {defaults.PUBLIC_ROOT}.",
     )
-    rules: str | None = Field(
-        None, description="The path of a rules file. Default: PUDL_DIFF_RULES."
-    )
-    rtol: float = Field(defaults.DEFAULT_RTOL, description="Relative float tolerance.")
-    atol: float = Field(defaults.DEFAULT_ATOL, description="Absolute float tolerance.")
-    max_output_rows: int | None = Field(None, description="Maximum rows in each row file.")
-    memory_limit: Any = Field(
-        defaults.DEFAULT_MEMORY_LIMIT, description="In bytes, or such as 4GB."
-    )
 
 
 @dg.op(out=dg.Out(dg.Nothing))
@@ -52,26 +44,11 @@ def deploy_reports(context: dg.OpExecutionContext, config: DeployConfig) -> dg.O
     """Prepare a build's reports and publish them. Unlike the asset, it fails on any error."""
     from pudl_diff.deploy.run import run_deploy
 
+    arguments = config.model_dump()
+    arguments["rules"] = arguments["rules"] or environment.get_setting("rules")
     try:
-        options, memory_limit = resolve_options(
-            rules=config.rules or environment.get_setting("rules"),
-            rtol=config.rtol,
-            atol=config.atol,
-            max_output_rows=config.max_output_rows,
-            memory_limit=config.memory_limit,
-        )
         deployed = run_deploy(
-            config.git_tag,
-            config.environment,
-            outputs=config.outputs,
-            buckets=config.buckets,
-            deploy_gcs=config.deploy_gcs,
-            deploy_s3=config.deploy_s3,
-            public_root=config.public_root,
-            prepare_only=config.prepare_only,
-            dry_run=config.dry_run,
-            options=options,
-            memory_limit=memory_limit,
+            **arguments,
             log=lambda line: context.log.info(escape_control_characters(line)),
         )
     except PudlDiffError as error:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ from pudl_diff.orchestration.pipeline.stale_reports import (
     require_replaceable,
 )
 from pudl_diff.orchestration.pipeline.table_tasks import PlannedTable, TableResults, TableTasks
-from pudl_diff.pudl.builds import Build, is_local_build
+from pudl_diff.pudl.builds import Build
 from pudl_diff.pudl.report_names import NAME_SEPARATOR, build_directory_names, format_right_label
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.redaction import (
@@ -123,9 +123,8 @@ def plan_build(
         SettingsError: `settings` is invalid.
     """
     roots = [settings.right, *(baseline.root for baseline in settings.baselines)]
-    validate_settings(settings.options, settings.report_root, *roots)
-
-    use_cache = not settings.build.is_complete
+    request = settings.request
+    validate_settings(request.options, settings.report_root, *roots)
 
     def open_root(root: Root) -> Dataset:
         published_root = settings.right_published_root if root is settings.right else None
@@ -133,7 +132,7 @@ def plan_build(
             return Dataset(
                 root, DatasetInfo(root=published_root or str(root)), error=planning_error
             )
-        return open_dataset(root, published_root=published_root, use_cache=use_cache)
+        return open_dataset(root, published_root=published_root, use_cache=request.use_cache)
 
     right, *left_datasets = map_concurrently(open_root, roots, len(roots))
     notes, errors = [], []
@@ -163,9 +162,8 @@ def plan_build(
     with suppress(PudlDiffError):  # writing to a root that can't be listed records the error
         other_report_names = _list_other_reports(settings, right, exclude=names.values())
 
-    lineage = settings.lineage
-    if lineage is None and asset_graph and asset_graph.keys() & right.tables.keys():
-        lineage = asset_graph
+    if request.lineage is None and asset_graph and asset_graph.keys() & right.tables.keys():
+        request = replace(request, lineage=asset_graph)
     plans: dict[str, ComparisonPlan] = {}
     tables: dict[str, TableTasks] = defaultdict(dict)
     for name, left in baselines.items():
@@ -174,18 +172,9 @@ def plan_build(
             require_distinct_output(directory.root, left.root, right.root)
             with directory.acquire_lock():
                 require_replaceable(directory.root, settings.build)
+                history_policy = _select_history_policy(settings.build, name)
                 plans[name], tasks = plan_comparison(
-                    left,
-                    right,
-                    directory,
-                    settings.options,
-                    memory_limit=settings.memory_limit,
-                    is_local_build=is_local_build(settings.right),
-                    producer="asset",
-                    lineage=lineage,
-                    history_roots=settings.history_roots,
-                    history_policy=_select_history_policy(settings.build, name),
-                    use_cache=use_cache,
+                    left, right, directory, replace(request, history_policy=history_policy)
                 )
         except PudlDiffError as error:
             errors.append(BuildError(f"no report: {format_error(error)}", name))
@@ -310,7 +299,7 @@ def _select_history_policy(build: Build, baseline_name: str) -> HistoryPolicy:
 
 
 def _create_redactor(settings: BuildSettings) -> Callable[[PudlDiffReport], PudlDiffReport]:
-    placeholders = {str(root): "<local history>" for root in settings.history_roots}
+    placeholders = {str(root): "<local history>" for root in settings.request.history_roots}
     placeholders |= {str(baseline.root): LOCAL_BASELINE for baseline in settings.baselines}
     placeholders |= {str(settings.report_root): "<local reports>", str(settings.right): LOCAL_BUILD}
     return partial(redact_report, other_placeholders=placeholders)

@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config import defaults, environment
 from pudl_diff.config.flags import read_flag
-from pudl_diff.config.options import DiffOptions, resolve_options
+from pudl_diff.config.options import ASSET_OPTIONS
 from pudl_diff.config.rules import Rules
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import SettingsError
-from pudl_diff.insights.lineage import Lineage, read_lineage
-from pudl_diff.pudl.builds import Baseline, Build, plan_baselines
-
-CONFIGURABLE_OPTIONS = (
-    *("rtol", "atol", "max_output_rows", "tables", "exclude", "allow_missing_tables"),
-    *("where", "columns", "rename_columns"),
-)
+from pudl_diff.insights.lineage import read_lineage
+from pudl_diff.pudl.builds import Baseline, Build, is_local_build, plan_baselines
 
 
 @dataclass(frozen=True)
@@ -31,12 +27,14 @@ class BuildSettings:
     report_root: Root
     stores_reports_in_build: bool
     """Whether the reports are in `$PUDL_OUTPUT`, and so are published with this build."""
-    options: DiffOptions
-    memory_limit: int
-    lineage: Lineage | None
-    history_roots: list[Root]
+    request: ComparisonRequest
     skips_identical_tables: bool
     """Whether tables with the same bytes in every baseline get no op."""
+
+    @property
+    def memory_limit(self) -> int:
+        """The limit of each op's process, in bytes."""
+        return self.request.memory_limit
 
 
 @dataclass(frozen=True)
@@ -72,16 +70,6 @@ class SettingsResolver:
             SettingsError: A setting is invalid. The message names its config key or variable.
         """
         build = Build.from_environment()
-        with self._read_setting("rules") as path:
-            rules = Rules() if path is None else Rules.read(path)
-        configured_options = {
-            name: self.config[name] for name in CONFIGURABLE_OPTIONS if self._is_configured(name)
-        }
-        options, memory_limit = resolve_options(
-            **configured_options, rules=rules, memory_limit=self.config.get("memory_limit")
-        )
-        with self._read_setting("lineage") as path:
-            lineage = None if path is None else read_lineage(Root.at(path))
         with self._read_setting("fan_out") as fan_out:
             if fan_out not in (None, "all", "changed"):
                 raise SettingsError(f"{fan_out!r} is not all or changed")
@@ -96,10 +84,7 @@ class SettingsResolver:
             right_published_root=str(Root.at(gcs_output) / "parquet") if gcs_output else None,
             report_root=report_root,
             stores_reports_in_build=report_root == self._get_output_root("pudl_diff"),
-            options=options,
-            memory_limit=memory_limit,
-            lineage=lineage,
-            history_roots=self._resolve_history_roots(),
+            request=replace(self._create_request(build), is_local_build=is_local_build(right)),
             skips_identical_tables=fan_out == "changed",
         )
 
@@ -124,9 +109,18 @@ class SettingsResolver:
                 build.type, public_root, baseline_names=baseline_names, left_root=left_root
             )
 
-    def _resolve_history_roots(self) -> list[Root]:
-        with self._read_setting("history") as value:
-            return [Root.at(path) for path in ([value] if isinstance(value, str) else value or ())]
+    def _create_request(self, build: Build) -> ComparisonRequest:
+        values = {name: self.config[name] for name in ASSET_OPTIONS if self._is_configured(name)}
+        values.setdefault("cache", not build.is_complete)
+        with self._read_setting("rules") as path:
+            values["rules"] = None if path is None else Rules.read(path)
+        with self._read_setting("lineage") as path:
+            values["lineage"] = None if path is None else read_lineage(Root.at(path))
+        with self._read_setting("history") as paths:
+            history_roots = [
+                Root.at(p) for p in ([paths] if isinstance(paths, str) else paths or ())
+            ]
+        return replace(ComparisonRequest.from_options(**values), history_roots=history_roots)
 
     def _resolve_root(self, name: str) -> Root | None:
         with self._read_setting(name) as location:

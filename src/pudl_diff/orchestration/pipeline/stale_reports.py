@@ -14,7 +14,6 @@ from pudl_diff.datasets.identity import (
 )
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import ReportError
-from pudl_diff.orchestration.pipeline.settings import CONFIGURABLE_OPTIONS
 from pudl_diff.pudl.builds import Build
 from pudl_diff.pudl.report_names import NAME_SEPARATOR, format_left_label, format_right_label
 from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_JSON
@@ -87,7 +86,8 @@ def _read_asset_report(directory: Root, build: Build) -> PudlDiffReport | None:
     suffix, options = name[prefix.end() :], report.options
     labels = {format_right_label(report.right_dataset, candidate) for candidate in (build, Build())}
     has_asset_name = suffix in labels or Build(suffix, suffix).is_complete
-    asset_options = {"rules", *CONFIGURABLE_OPTIONS}
+    asset_options = {"rules", "rtol", "atol", "max_output_rows", "tables", "exclude"}
+    asset_options |= {"allow_missing_tables", "where", "columns", "rename_columns"}
     has_asset_options = options.model_dump(exclude_defaults=True).keys() <= asset_options
     return report if has_asset_name and has_asset_options and directory.stat(REPORT_HTML) else None
 
