@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ from pudl_diff.cli.diff import main
 from pudl_diff.demo.data import write_demo_data
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "benchmarks/README.md"])
 SIDES = "demo_output/public/nightly", "demo_output/build/parquet"
 
 
@@ -35,38 +34,50 @@ def demo(tmp_path_factory):
     return directory
 
 
-@pytest.mark.parametrize("page", ["python.md", "report.md"])
-def test_python_examples_run(demo, monkeypatch, page):
+def run_shell_script(script, directory):
+    """Run `script` in `directory`. Return its output and the exit code of each `pudl_diff` line."""
+    script = re.sub(r"(?m)^pudl_diff .*", r"\g<0>; echo exit $?", script)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    output = subprocess.check_output(
+        ["bash", "-c", script], cwd=directory, env=os.environ | {"PATH": path}, text=True
+    )
+    return output, [int(code) for code in re.findall(r"(?m)^exit (\d+)", output)]
+
+
+def list_anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_python_examples_run(demo, monkeypatch):
     monkeypatch.chdir(demo)
-    for code in read_code_blocks(page, "python"):
-        exec(code, {})
+    for page in ("python.md", "report.md"):
+        for code in read_code_blocks(page, "python"):
+            exec(code, {})
+    assert Path("capacity.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_command_examples_return_documented_exit_codes(demo):
-    script = re.sub(
-        r"(?m)^pudl_diff .*", r"\g<0>; echo exit $?", read_code_blocks("command.md", "sh")[1]
-    )
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    result = subprocess.run(
-        ["bash", "-c", script],
-        cwd=demo,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert re.findall(r"(?m)^exit (\d)", result.stdout) == [*"111111", "0"]
+    _, exit_codes = run_shell_script(read_code_blocks("command.md", "sh")[1], demo)
+    assert exit_codes == [1, 1, 1, 0]
 
 
-def test_notebook_example_saves_chart(demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    left, right = (demo / side / "out_eia__yearly_generators.parquet" for side in SIDES)
-    for name, path in (("old", left), ("new", right)):
-        Path(name).mkdir()
-        shutil.copy(path, f"{name}/plants.parquet")
-    key = ["plant_id_eia", "generator_id", "report_date"]
-    compare_datasets("old", "new", key=key, output="report")
-    exec(read_code_blocks("notebook.md", "python")[0], {})
-    assert Path("capacity.png").read_bytes().startswith(b"\x89PNG")
+def test_walkthrough_quotes_actual_output(tmp_path):
+    subprocess.run([sys.executable, "-m", "pudl_diff.demo"], cwd=tmp_path, check=True)
+    *review_commands, final_command = read_code_blocks("reviewing.md", "sh")
+    review_output, _ = run_shell_script("".join(review_commands), tmp_path)
+
+    rules = tmp_path / "rules.toml"
+    assert read_code_blocks("reviewing.md", "toml")[0] in rules.read_text()
+    defects = re.compile(r"capacity_mw|table_dropped|why 7 rows")
+    entries = rules.read_text().split("[[expected]]")
+    rules.write_text("[[expected]]".join(entry for entry in entries if not defects.search(entry)))
+    final_output, exit_codes = run_shell_script(final_command, tmp_path)
+
+    assert exit_codes == [1]
+    excerpts = "...\n".join(read_code_blocks("reviewing.md", "text")).split("...\n")
+    output = review_output + final_output
+    assert [excerpt for excerpt in excerpts if excerpt.strip() not in output] == []
 
 
 def test_deploying_example_publishes_release_report(tmp_path, monkeypatch):
@@ -101,5 +112,7 @@ def test_manual_lists_every_option():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_manual_links_resolve(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in list_anchors(target)
