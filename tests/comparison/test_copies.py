@@ -154,9 +154,11 @@ def test_billing_project_is_in_every_gcs_request(gcs, baseline, compare, tmp_pat
     assert not [request.line for request in gcs.requests if "userProject=payer" not in request.line]
 
 
-def write_night(directory, night, names=("codes", "plants")):
+def write_build(directory, build_number, names=("codes", "plants")):
     shutil.rmtree(directory, ignore_errors=True)
-    return write_dataset(directory, {name: {"id": [night]} for name in names}, {}, id=f"n{night}")
+    return write_dataset(
+        directory, {name: {"id": [build_number]} for name in names}, {}, id=f"n{build_number}"
+    )
 
 
 @pytest.mark.parametrize("name", ["plants.parquet", "codes.parquet", "datapackage.json"])
@@ -193,13 +195,13 @@ def test_invalid_manifest_is_not_replaced(baseline, compare, tmp_path):
 @pytest.mark.parametrize("origin", ["copied", "moved", "adopted"])
 def test_next_build_updates_every_copied_table(compare, tmp_path, origin):
     source, directory = tmp_path / "nightly", tmp_path / "a"
-    write_night(source, 1, ["codes", "plants", "dropped"])
+    write_build(source, 1, ["codes", "plants", "dropped"])
     if origin == "adopted":
         shutil.copytree(source, directory)
     compare(source, left_directory=directory)
     if origin == "moved":
         directory = shutil.copytree(directory, tmp_path / "b")
-    write_night(source, 2, ["codes", "plants", "unselected"])
+    write_build(source, 2, ["codes", "plants", "unselected"])
     compare(source, ["plants"], left_directory=directory)
     expected_files = read_visible_files(source)
     del expected_files["unselected.parquet"]
@@ -208,7 +210,7 @@ def test_next_build_updates_every_copied_table(compare, tmp_path, origin):
 
 def test_table_can_change_between_file_and_directory(compare, tmp_path):
     for is_directory in (False, True, False):
-        source = write_night(tmp_path / "nightly", 1)
+        source = write_build(tmp_path / "nightly", 1)
         if is_directory:
             (source / "plants.parquet").unlink()
             write_dataset(source / "plants.parquet", {"part-0": {"id": [1]}})
@@ -217,11 +219,11 @@ def test_table_can_change_between_file_and_directory(compare, tmp_path):
 
 
 def test_input_linked_to_outdated_copy_is_not_deleted(build, compare, tmp_path):
-    source = write_night(tmp_path / "nightly", 1, ["plants", "dropped"])
+    source = write_build(tmp_path / "nightly", 1, ["plants", "dropped"])
     compare(source, left_directory=tmp_path / "a")
     (build / "linked.parquet").symlink_to(tmp_path / "a/dropped.parquet")
     with pytest.raises(SettingsError, match="contains the input"):
-        compare(write_night(source, 2), left_directory=tmp_path / "a")
+        compare(write_build(source, 2), left_directory=tmp_path / "a")
 
 
 def test_unchanged_copy_needs_no_table_request(store, baseline, compare, tmp_path):
@@ -232,10 +234,10 @@ def test_unchanged_copy_needs_no_table_request(store, baseline, compare, tmp_pat
 
 
 def test_failed_download_keeps_earlier_copy(s3, compare, tmp_path):
-    source, directory = write_night(tmp_path / "nightly", 1), tmp_path / "a"
+    source, directory = write_build(tmp_path / "nightly", 1), tmp_path / "a"
     compare(url := s3.upload(source, s3.create_bucket()), left_directory=directory)
     files = read_visible_files(directory)
-    s3.upload(write_night(source, 2), url)
+    s3.upload(write_build(source, 2), url)
     s3.inject_fault(403, r"^GET .*/plants\.parquet")
     with pytest.raises(DatasetError, match="plants"):
         compare(url, left_directory=directory)
@@ -246,9 +248,9 @@ def test_failed_download_keeps_earlier_copy(s3, compare, tmp_path):
 @pytest.mark.parametrize("name", ["codes.parquet", "plants.parquet", "datapackage.json"])
 @pytest.mark.parametrize("method_name", ["unlink", "replace"])
 def test_interrupted_update_mixes_no_builds(compare, tmp_path, monkeypatch, name, method_name):
-    source, directory = write_night(tmp_path / "nightly", 1), tmp_path / "a"
+    source, directory = write_build(tmp_path / "nightly", 1), tmp_path / "a"
     compare(source, left_directory=directory)
-    builds = read_visible_files(source), read_visible_files(write_night(source, 2))
+    builds = read_visible_files(source), read_visible_files(write_build(source, 2))
     method = getattr(Path, method_name)
 
     def call_or_interrupt(*paths, **keywords):
@@ -263,5 +265,5 @@ def test_interrupted_update_mixes_no_builds(compare, tmp_path, monkeypatch, name
     files = read_visible_files(directory)
     assert any(files.items() <= build_files.items() for build_files in builds)
     assert "datapackage.json" not in files or files in builds
-    compare(write_night(source, 3), left_directory=directory)
+    compare(write_build(source, 3), left_directory=directory)
     assert read_visible_files(directory) == read_visible_files(source)

@@ -161,7 +161,7 @@ def test_expected_drop_is_not_paired(tmp_path):
 
 def test_rename_is_inferred_from_a_remote_baseline(tmp_path, s3):
     left = write_dataset(
-        tmp_path / "left", {"old": build_frame(0), "gone": pl.DataFrame({"a": [1]})}
+        tmp_path / "left", {"old": build_frame(0), "obsolete": pl.DataFrame({"a": [1]})}
     )
     right = write_dataset(tmp_path / "right", {"new": build_frame(0).slice(2)})
     url = f"{s3.create_bucket()}/nightly"
@@ -169,7 +169,7 @@ def test_rename_is_inferred_from_a_remote_baseline(tmp_path, s3):
     saved = build_report(url, right, tmp_path / "report")
     assert list_renames(saved) == [("old", "new", True)]
     assert saved.report.tables["old"].rows.removed == 2
-    assert "Dropped: gone (1 row)" in format_report(saved)
+    assert "Dropped: obsolete (1 row)" in format_report(saved)
 
 
 @pytest.mark.parametrize("year_count", [1, 10])

@@ -23,6 +23,7 @@ from support.report_fixtures import (
     build_report,
 )
 
+from pudl_diff.demo.data import write_demo_data
 from pudl_diff.views.notebook.form import parse_notebook_arguments
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "pudl-diff.py"
@@ -201,8 +202,8 @@ def test_notebook_defines_inferred_pairs_as_variable(run_notebook, tmp_path):
 
 
 def build_capped_report(directory):
-    build_demo_report(directory)
-    sides = directory / "public" / "nightly", directory / "build" / "parquet"
+    data = write_demo_data(directory)
+    sides = data.public_root / "nightly", data.pudl_output / "parquet"
     return build_report(*sides, directory / "capped", max_output_rows=5)
 
 

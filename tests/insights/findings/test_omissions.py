@@ -87,7 +87,7 @@ def test_columns_within_tolerance_do_not_depend_on_key_or_order(key, is_reversed
         assert (diff.is_identical, diff.report.tolerated_columns) == (True, ["mw"])
 
 
-def test_ignored_glob_spares_the_key_and_selected_columns():
+def test_ignored_glob_excludes_the_key_and_selected_columns():
     with compare_tables(
         FRAME, FRAME.with_columns(mw=0.0), key="id", ignore_columns="*", columns="mw"
     ) as diff:

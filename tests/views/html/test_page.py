@@ -43,7 +43,12 @@ def test_html_report_shows_demo_changes(open_report_page, demo_report):
     assert wait_for_charts(page, "table")[0] == "Rows"
     assert wait_for_charts(page, "column")
     expect(page.locator(".verdict")).to_contain_text("The data differs")
-    expect(page.locator(".notice")).to_contain_text("core_pudl__assn_plants_utilities (250 rows)")
+    expect(page.locator(".notice")).to_contain_text(
+        [
+            "core_pudl__assn_plants_utilities (250 rows)",
+            "Differences within tolerance net_generation_mwh in core_eia923__monthly_generation",
+        ]
+    )
     expect(page.locator(".findings li").first).to_be_visible()
     expect(page.locator("#grids td").first).to_be_visible()
     assert page.locator("#overview a[href*='/pudl/commit/']").count() == 2
@@ -157,9 +162,9 @@ def test_verdict_shows_parity_and_run_error(open_report_page, tmp_path):
     expect(page.locator("#table")).to_be_hidden()
 
     page = open_report_page(
-        build_report(tmp_path / "left", tmp_path / "gone", tmp_path / "out", [render_html_files])
+        build_report(tmp_path / "left", tmp_path / "missing", tmp_path / "out", [render_html_files])
     )
-    expect(page.locator(".verdict")).to_contain_text("gone doesn't exist")
+    expect(page.locator(".verdict")).to_contain_text("missing doesn't exist")
 
 
 def test_html_report_shows_counts_without_profiles(open_report_page, tmp_path):
