@@ -35,6 +35,7 @@ _TOP_EXPONENT_BIT = 1 << 62
 _COLUMNS_PER_HASH_QUERY = 8
 _FLOATS_PER_BLOCK = 1 << 15
 _PROBE_ROWS = 16
+_ROUNDING_MARGIN = 1 + 1e-9
 
 
 def is_close(left: FloatArray, right: FloatArray, rtol: Any, atol: Any) -> Mask:
@@ -108,8 +109,6 @@ class RowComparator:
         ]
         self.tolerance_columns = [column for column in self.columns.values() if column.float_column]
         self.float_columns = [c.float_column for c in self.columns.values() if c.float_column]
-        # Polars renumbers its categories once no column uses them, and we hash their numbers.
-        self._categories = pl.Series([""], dtype=pl.Categorical)
 
     def normalize_frame(self, side: Side, frame: pl.DataFrame) -> pl.DataFrame:
         """Return `frame` with the common-type form of each of its columns that needs one."""
@@ -230,15 +229,14 @@ class RowComparator:
 @lru_cache(maxsize=4096)
 def _build_hash_expression(name: str, dtype: type[pl.DataType], seed: int) -> pl.Expr:
     seed = seed * _SEED_STRIDE % 2**64
-    values = pl.col(name).to_physical()
+    # The codes of a Categorical are not stable. Polars hashes its labels, each of them once.
+    values = pl.col(name) if dtype is pl.Categorical else pl.col(name).to_physical()
     # Polars hashes a column with nulls at a third of the speed. Their substitute depends on the
     # seed, so that a value equals it no more often than two hashes collide.
     if dtype is pl.Float64:
         values = values.fill_null(np.uint64(seed & ~_TOP_EXPONENT_BIT).view(np.float64).item())
     elif dtype is pl.Int64:
         values = values.fill_null(pl.lit(seed - 2**63, pl.Int64))
-    elif dtype is pl.Categorical:
-        values = values.fill_null(pl.lit(2**32 - 1, pl.UInt32))  # which is no label's code
     return values.hash(seed)
 
 
@@ -290,9 +288,6 @@ def _compare_floats(left: pl.Series, right: pl.Series, tolerance: Tolerance) -> 
                 mask &= is_valid
         masks.append(mask)
     return np.concatenate([np.zeros(0, np.bool_), *masks])
-
-
-_ROUNDING_MARGIN = 1 + 1e-9
 
 
 def compute_tolerance_radius(values: FloatArray, rtol: float, atol: float) -> FloatArray:
