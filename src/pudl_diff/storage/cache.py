@@ -1,4 +1,4 @@
-"""The cache of remote files that local runs share.
+"""The cache of downloads and of the Vega bundle that local runs share.
 
 An entry is one file: the SHA-256 of its key and content, then the content. It is renamed into place
 when complete, and readers verify a private copy, so eviction needs no coordination with them.
@@ -6,14 +6,15 @@ when complete, and readers verify a private copy, so eviction needs no coordinat
 
 import fcntl
 import hashlib
+import io
 import logging
 import os
 import re
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Self
 
@@ -62,27 +63,23 @@ class FileCache:
 
     def load(self, key: str, target: Path) -> bool:
         """Copy the entry for `key` to `target`, and return whether it was there and intact."""
-        path = self._get_entry_path(key)
-        try:
-            self._ensure_private_directory()
-            with path.open("rb") as entry, target.open("wb") as output:
-                os.utime(entry.fileno())
-                expected_digest = entry.read(_DIGEST_BYTES)
-                is_intact = _copy_with_digest(key, entry, output) == expected_digest
-            self._evict_entries()
-        except OSError:
-            return False
-        return is_intact
+        return self._read_entry(key, partial(target.open, "wb"))
 
-    def store(self, key: str, source: Path) -> None:
+    def load_bytes(self, key: str) -> bytes | None:
+        """Return the entry for `key`, or None if it is missing or corrupt."""
+        output = io.BytesIO()
+        return output.getvalue() if self._read_entry(key, partial(nullcontext, output)) else None
+
+    def store(self, key: str, source: Path | bytes) -> None:
         """Save a copy of `source` under `key`, unless it alone exceeds the capacity."""
         path = self._get_entry_path(key)
         try:
-            if source.stat().st_size + _DIGEST_BYTES > self.capacity_bytes:
+            size_bytes = source.stat().st_size if isinstance(source, Path) else len(source)
+            if size_bytes + _DIGEST_BYTES > self.capacity_bytes:
                 return
             self._ensure_private_directory()
             with (
-                source.open("rb") as content,
+                source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as content,
                 tempfile.NamedTemporaryFile(
                     prefix=f"{path.stem}.",
                     suffix=".partial",
@@ -102,14 +99,31 @@ class FileCache:
         except OSError as error:
             _warn_once(self.directory, error.strerror or str(error))
 
+    def _read_entry(
+        self, key: str, open_output: Callable[[], AbstractContextManager[IO[bytes]]]
+    ) -> bool:
+        path = self._get_entry_path(key)
+        try:
+            self._ensure_private_directory()
+            with path.open("rb") as entry, open_output() as output:
+                os.utime(entry.fileno())
+                expected_digest = entry.read(_DIGEST_BYTES)
+                is_intact = _copy_with_digest(key, entry, output) == expected_digest
+            self._evict_entries()
+        except OSError:
+            return False
+        return is_intact
+
     def _get_entry_path(self, key: str) -> Path:
         return self.directory / f"{hashlib.sha256(ascii(key).encode()).hexdigest()}.entry"
 
     def _ensure_private_directory(self) -> None:
         for directory in (self.directory.parent, self.directory):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self.directory.lstat().st_uid != os.geteuid():
-            raise PermissionError("it belongs to another user")
+        if (owner_id := self.directory.lstat().st_uid) != os.geteuid():
+            raise PermissionError(
+                f"the directory belongs to user {owner_id}; expected {os.geteuid()}"
+            )
         self.directory.chmod(0o700)
 
     def _evict_entries(self) -> None:

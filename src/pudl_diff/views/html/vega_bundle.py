@@ -1,6 +1,7 @@
 """Vega, Vega-Lite and Vega-Embed as one script, from the copies in vl-convert.
 
-Bundling them takes two seconds and holds the GIL throughout, so a child process does it.
+Bundling them takes two seconds and holds the GIL throughout, so a child process does it, and the
+user's cache keeps the result for later runs.
 """
 
 import os
@@ -9,29 +10,53 @@ import sys
 import threading
 from concurrent.futures import Future
 from functools import cache
+from importlib.metadata import version
 
-from pudl_diff.errors import ReportError
+from pudl_diff.errors import ReportError, SettingsError
+from pudl_diff.storage.cache import FileCache
 from pudl_diff.utilities.concurrency import wait_for_result
 
 _BUNDLER = "import sys, vl_convert as vl; sys.stdout.buffer.write(vl.javascript_bundle().encode())"
 
 
 def start_vega_bundling() -> None:
-    """Start building the script in the background, unless this process already has."""
-    _submit_bundling(os.getpid())
+    """Start building the script in the background, unless it is cached or already started."""
+    if not _load_cached_bundle():
+        _submit_bundling(os.getpid())
 
 
 def get_vega_bundle() -> bytes:
-    """Return the script in UTF-8, once it is built.
+    """Return the script in UTF-8, from the cache or once it is built.
 
     Raises:
         ReportError: The child process failed. The next call starts another.
     """
+    if script := _load_cached_bundle():
+        return script
     try:
-        return wait_for_result(_submit_bundling(os.getpid()))
+        script = wait_for_result(_submit_bundling(os.getpid()))
     except ReportError:
         _submit_bundling.cache_clear()
         raise
+    if file_cache := _find_cache():
+        file_cache.store(_get_cache_key(), script)
+    return script
+
+
+def _load_cached_bundle() -> bytes | None:
+    file_cache = _find_cache()
+    return file_cache.load_bytes(_get_cache_key()) if file_cache else None
+
+
+def _find_cache() -> FileCache | None:
+    try:
+        return FileCache.from_environment()
+    except SettingsError, RuntimeError:  # an invalid size, or no home directory
+        return None
+
+
+def _get_cache_key() -> str:
+    return f"vega {version('vl-convert-python')} {_BUNDLER}"
 
 
 @cache
