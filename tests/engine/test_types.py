@@ -14,6 +14,7 @@ import pytest
 from support.tables import write_table
 
 from pudl_diff import DatasetError, compare_tables
+from pudl_diff.parquet.types import walk_types
 
 DAY = dt.datetime(2024, 3, 1)
 LABEL = pa.dictionary(pa.int8(), pa.string())
@@ -131,6 +132,12 @@ RETYPED = {
 PAIRS = {name: (values.take([0, 1]), values.take([0, 2])) for name, values in SAME_TYPE.items()}
 
 
+def format_values(column):
+    """Dictionaries are decoded, because `to_string` prints their unused labels too."""
+    has_dictionary = any(map(pa.types.is_dictionary, walk_types(column.type)))
+    return column.to_pylist() if has_dictionary else column.to_string()
+
+
 def compare_as_files(tmp_path, left, right, **settings):
     paths = [write_table(tmp_path / f"{n}.parquet", table) for n, table in enumerate((left, right))]
     return compare_tables(*paths, output=tmp_path / "report", **settings)
@@ -154,15 +161,8 @@ def test_comparison_distinguishes_adjacent_values_of_each_type(tmp_path, name, k
             for p in (tmp_path / "report" / file.path, tmp_path / f"{index}.parquet")
         )
         assert written.schema == source.schema
-        assert (
-            written["v"].to_string() == source.slice(1 - index, 1)["v"].to_string()
-            or name in LABELLED
-        )
+        assert format_values(written["v"]) == format_values(source.slice(1 - index, 1)["v"])
     assert diff.labelled()["source"].to_list() == ["left", "right"]
-
-
-# A dictionary is printed with its unused labels.
-LABELLED = {"labels", "labels in lists", "label to text"}
 
 
 def test_integer_key_is_not_cast_to_float(tmp_path):
