@@ -53,7 +53,7 @@ def test_root_at_rejects_invalid_location(location):
 
 
 def test_root_at_error_omits_credentials_in_bucket_url():
-    with pytest.raises(SettingsError, match="bucket's name") as exception_info:
+    with pytest.raises(SettingsError, match="bucket name") as exception_info:
         Root.at("s3://key:hunter2@bucket/nightly")
     assert "hunter2" not in str(exception_info.value)
 
@@ -109,7 +109,7 @@ def test_write_atomically_changes_version(root):
 
 def test_read_rejects_range_past_end(root):
     root.write("file", b"short")
-    with pytest.raises(DatasetError, match="got 3 bytes instead of 8"):
+    with pytest.raises(DatasetError, match="returned 3 bytes; expected 8"):
         root.read("file", (2, 10))
 
 
@@ -183,7 +183,7 @@ def test_public_bucket_is_read_anonymously_and_path_style(s3):
     assert not any("authorization" in request.headers for request in s3.requests)
     assert all(request.target.startswith("/pudl.catalyst.coop") for request in s3.requests)
     # With an endpoint that is an IP address, requests alone wouldn't show these.
-    client = root._store._client.s3.meta
+    client = root.store._client.s3.meta
     assert (client.region_name, client.config.s3["addressing_style"]) == ("us-west-2", "path")
 
 
@@ -226,9 +226,9 @@ def test_http_root_is_readable_only(web, tmp_path, serves_ranges):
         root.download(name, tmp_path / "copy")
         assert root.read(name) == (tmp_path / "copy").read_bytes() == name.encode()
     assert root.stat("absent") is None
-    with pytest.raises(DatasetError, match="can't be listed"):
+    with pytest.raises(DatasetError, match="no directory listing"):
         root.list_directory()
-    with pytest.raises(DatasetError, match="can only be read"):
+    with pytest.raises(DatasetError, match="read-only"):
         root.write("file", b"x")
 
 

@@ -5,8 +5,10 @@ import json
 import pickle
 import stat
 import struct
+import threading
 import warnings
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -97,6 +99,22 @@ def test_unpickled_table_fetches_only_its_member_and_is_cached(s3):
     assert not s3.requests
 
 
+def test_members_are_read_concurrently_after_one_read_of_index(s3, monkeypatch):
+    members = {f"{name}.parquet": name.encode() * 100 for name in "tuv"}
+    s3.put(url := f"{s3.create_bucket()}/data.zip", encode_archive(members.items()))
+    root = open_dataset(Root.at(url)).tables["t"].root
+    container, barrier = Root.at(url).store, threading.Barrier(len(members), timeout=30)
+    read = container.read
+
+    def read_together(*arguments):
+        barrier.wait()
+        return read(*arguments)
+
+    monkeypatch.setattr(container, "read", read_together)
+    with ThreadPoolExecutor(len(members)) as pool:
+        assert list(pool.map(root.read, members)) == list(members.values())
+
+
 def test_fetch_table_fails_if_archive_was_replaced(store):
     store.put(url := f"{store.create_bucket()}/data.zip", encode_archive([("t.parquet", b"first")]))
     table = open_dataset(Root.at(url)).tables["t"]
@@ -157,10 +175,10 @@ def test_open_dataset_rejects_unsafe_member(open_content, member, message):
 @pytest.mark.parametrize(
     ("limit", "value", "message"),
     [
-        ("MAX_ARCHIVE_BYTES", 100, "its size"),
-        ("MAX_ARCHIVE_BYTES", 5000, "its extracted size"),
-        ("MAX_MEMBER_COUNT", 1, "its 2 members"),
-        ("MAX_CENTRAL_DIRECTORY_BYTES", 100, "its list of members"),
+        ("MAX_ARCHIVE_BYTES", 100, "archive size"),
+        ("MAX_ARCHIVE_BYTES", 5000, "extracted size"),
+        ("MAX_MEMBER_COUNT", 1, "member count 2"),
+        ("MAX_CENTRAL_DIRECTORY_BYTES", 100, "central directory size"),
     ],
 )
 def test_open_dataset_rejects_archive_over_limit(open_content, monkeypatch, limit, value, message):
@@ -172,7 +190,7 @@ def test_open_dataset_rejects_archive_over_limit(open_content, monkeypatch, limi
 
 def test_open_dataset_rejects_high_compression_ratio(open_content):
     content = declare_size(encode_archive([("t.parquet", b"x")]), 4_000_000_000)
-    assert "100 times its own size" in open_content(content).error
+    assert "100 times the archive size" in open_content(content).error
 
 
 @pytest.mark.parametrize(

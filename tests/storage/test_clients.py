@@ -9,7 +9,7 @@ from pudl_diff.storage import clients
 
 
 def call_adapter(url, function, *arguments, **keywords):
-    client = Root.at(url)._store._client
+    client = Root.at(url).store._client
     return sync(client.loop, function, client, *arguments, **keywords)
 
 

@@ -76,7 +76,7 @@ def test_failed_request_raises_instead_of_returning_nothing(store, root, fault):
 def test_read_times_out_on_persistent_stall(store, root, fault, monkeypatch):
     monkeypatch.setattr(object_store, "TOTAL_TIMEOUT_SECONDS", 0.3)
     store.inject_fault(fault)
-    with pytest.raises(DatasetError, match="didn't answer in time"):
+    with pytest.raises(DatasetError, match=r"request timed out after 0\.3 s"):
         root.read("file", (0, 1000))
 
 
@@ -91,7 +91,7 @@ def test_failed_download_stops_requesting_ranges(store, root, tmp_path, monkeypa
 
 def test_read_rejects_response_that_ignores_range(store, root):
     store.inject_fault(lambda request: request.headers.pop("range"))
-    with pytest.raises(DatasetError, match="got 50,000 bytes instead of 10"):
+    with pytest.raises(DatasetError, match="returned 50,000 bytes; expected 10"):
         root.read("file", (10, 20))
 
 
@@ -101,7 +101,7 @@ def test_read_rejects_response_that_ignores_range(store, root):
         (403, "status 403"),
         (503, "status 503"),
         ("truncate_body", "payload"),
-        ("stall_body", "in time"),
+        ("stall_body", r"timed out after 0\.3 s"),
     ],
 )
 def test_http_error_names_cause(web, fault, cause, tmp_path, monkeypatch):

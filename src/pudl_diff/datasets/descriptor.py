@@ -178,7 +178,7 @@ class Descriptor(_FrozenModel):
         seen_names = set()
         for resource in self.resources:
             if resource.name in seen_names:
-                raise ValueError(f"it lists {resource.name!r} twice")
+                raise ValueError(f"resource name {resource.name!r} is listed twice")
             seen_names.add(resource.name)
         return self
 

@@ -1,4 +1,4 @@
-"""Copying a dataset's files to a local directory that the user keeps."""
+"""Copying a dataset's files to a local directory, with a manifest of the copied files."""
 
 import filecmp
 import hashlib
@@ -24,9 +24,9 @@ from pudl_diff.errors import DatasetError, SettingsError
 from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import format_list
 
-_STAGED_NAME = re.compile(r"\._[0-9a-f]{64}\.partial")
-
 MANIFEST_NAME = ".pudl_diff_copy.json"
+
+_STAGED_NAME = re.compile(r"\._[0-9a-f]{64}\.partial")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from pudl_diff.datasets.paths import Inventory, is_temporary, may_contain_parque
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource
 from pudl_diff.errors import DatasetError
-from pudl_diff.storage.base import PARQUET_MAGIC, AccessDeniedError
+from pudl_diff.parquet.footer import PARQUET_MAGIC
+from pudl_diff.storage.base import AccessDeniedError
 from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import escape_surrogates
 

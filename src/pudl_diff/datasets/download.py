@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from pudl_diff.datasets.partial_download import PartialDownload, read_footer
+from pudl_diff.datasets.partial_download import PartialDownload
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.datasets.table_source import TableSource
-from pudl_diff.storage.base import PARQUET_MAGIC
+from pudl_diff.parquet.footer import PARQUET_MAGIC, read_footer
 from pudl_diff.storage.cache import fetch_through_cache
 from pudl_diff.storage.checksums import LocalChecksums, have_equal_checksums
 from pudl_diff.storage.scratch import create_scratch_directory

@@ -1,13 +1,14 @@
 """Downloading one bucket object in steps, with local bytes in place of unchanged column chunks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
 from pudl_diff.datasets.chunk_reuse import ReuseCandidate, plan_chunk_reuse
 from pudl_diff.datasets.root import FileMetadata, Root
-from pudl_diff.storage.base import PARQUET_MAGIC, ByteRange
+from pudl_diff.parquet.footer import PARQUET_MAGIC, read_footer
+from pudl_diff.storage.base import ByteRange
 from pudl_diff.storage.checksums import LocalChecksums
 from pudl_diff.storage.object_store import download_ranges
 from pudl_diff.utilities.concurrency import check_cancelled
@@ -15,32 +16,12 @@ from pudl_diff.utilities.concurrency import check_cancelled
 MIN_REUSE_BYTES = 64 << 10
 """A smaller file is not worth the extra requests."""
 
-_TAIL_BYTES = 16 << 10
-_TRAILER_BYTES = 8
 _MAX_REUSE_FOOTER_BYTES = 50_000_000
 _BLOCK_BYTES = 1 << 20
 _PROBE_BYTES = 1024
 _MAX_COALESCED_GAP_BYTES = 256 << 10
 _COALESCING_OVERHEAD = 0.005
 """The fraction of a file that may be fetched only to save requests."""
-
-
-def read_footer(
-    read_range: Callable[[ByteRange], bytes], size_bytes: int, tail_bytes: int = _TAIL_BYTES
-) -> bytes:
-    """Return a Parquet file's metadata, metadata length and magic number, or else its tail."""
-    tail = read_range((max(size_bytes - tail_bytes, 0), size_bytes))
-    length = int.from_bytes(tail[-_TRAILER_BYTES:-4], "little") + _TRAILER_BYTES
-    if not tail.endswith(PARQUET_MAGIC) or length > size_bytes:
-        return tail
-    if length > len(tail):
-        return read_range((size_bytes - length, size_bytes - len(tail))) + tail
-    return tail[-length:]
-
-
-def read_local_footer(path: Path) -> bytes:
-    """Return `read_footer` of a local file."""
-    return read_footer(partial(Root(str(path.parent)).read, path.name), path.stat().st_size)
 
 
 class PartialDownload:
@@ -58,7 +39,7 @@ class PartialDownload:
         size_bytes = self._file.size
         if size_bytes != local_path.stat().st_size:
             return False
-        footer = read_local_footer(local_path)
+        footer = _read_local_footer(local_path)
         return self._read((size_bytes - len(footer), size_bytes)) == footer
 
     def complete(self, reference_paths: Sequence[Path]) -> None:
@@ -75,59 +56,61 @@ class PartialDownload:
         local_footers = {
             path: footer
             for path in reference_paths
-            if _is_usable_footer(footer := read_local_footer(path))
+            if _is_usable_footer(footer := _read_local_footer(path))
         }
         if not local_footers:
             return False
         footer = read_footer(self._read, size_bytes, max(map(len, local_footers.values())))
         if not _is_usable_footer(footer):
             return False
-        guesses, changed_columns = plan_chunk_reuse(footer, size_bytes - len(footer), local_footers)
-        if not guesses:
+        candidates, changed_columns = plan_chunk_reuse(
+            footer, size_bytes - len(footer), local_footers
+        )
+        if not candidates:
             return False
-        self._copy_guesses(guesses)
-        known_ranges = [(0, len(PARQUET_MAGIC)), *((g.start, g.stop) for g in guesses)]
+        self._copy_candidates(candidates)
+        known_ranges = [(0, len(PARQUET_MAGIC)), *((g.start, g.stop) for g in candidates)]
         self._fetch(_subtract_ranges([(0, size_bytes)], known_ranges))
         if self._matches_checksum():
             return True
         # A changed column can keep its sizes and statistics, in some row groups or in all.
-        changed_columns |= self._probe_columns(g for g in guesses if not g.is_partial)
+        changed_columns |= self._probe_columns(g for g in candidates if not g.is_partial)
         ranges_to_refetch = [
-            (g.start, g.stop) for g in guesses if g.is_partial or g.column in changed_columns
+            (g.start, g.stop) for g in candidates if g.is_partial or g.column in changed_columns
         ]
         if not ranges_to_refetch:
             return False
         self._fetch(ranges_to_refetch)
         return self._matches_checksum()
 
-    def _copy_guesses(self, guesses: Iterable[ReuseCandidate]) -> None:
-        """Write the guessed bytes. Any that replace fetched ones are restored afterwards."""
+    def _copy_candidates(self, candidates: Iterable[ReuseCandidate]) -> None:
+        """Write the reused bytes. Any that replace fetched ones are restored afterwards."""
         fetched_content = [(r[0], self._read_local(r)) for r in self._fetched_ranges]
         with self._path.open("r+b") as output:
             output.write(PARQUET_MAGIC)
-            for source_path, group in groupby(guesses, lambda guess: guess.source_path):
+            for source_path, group in groupby(candidates, lambda candidate: candidate.source_path):
                 with source_path.open("rb") as source:
-                    for guess in group:
-                        source.seek(guess.source_offset)
-                        output.seek(guess.start)
-                        chunk_stop = guess.stop - len(guess.suffix)
-                        for offset in range(guess.start, chunk_stop, _BLOCK_BYTES):
+                    for candidate in group:
+                        source.seek(candidate.source_offset)
+                        output.seek(candidate.start)
+                        chunk_stop = candidate.stop - len(candidate.suffix)
+                        for offset in range(candidate.start, chunk_stop, _BLOCK_BYTES):
                             check_cancelled()
                             output.write(source.read(min(_BLOCK_BYTES, chunk_stop - offset)))
-                        output.write(guess.suffix)
+                        output.write(candidate.suffix)
             for offset, content in fetched_content:
                 output.seek(offset)
                 output.write(content)
 
-    def _probe_columns(self, guesses: Iterable[ReuseCandidate]) -> set[int]:
-        """Fetch a sample of each column's largest guessed chunk, and return those that differ."""
+    def _probe_columns(self, candidates: Iterable[ReuseCandidate]) -> set[int]:
+        """Fetch a sample of each column's largest reused chunk, and return those that differ."""
         probes = {}
-        for guess in sorted(guesses, key=lambda guess: guess.stop - guess.start):
-            middle = (guess.start + guess.stop) // 2
-            probes[guess.column] = middle, min(middle + _PROBE_BYTES, guess.stop)
-        guessed_content = {column: self._read_local(probe) for column, probe in probes.items()}
+        for candidate in sorted(candidates, key=lambda candidate: candidate.stop - candidate.start):
+            middle = (candidate.start + candidate.stop) // 2
+            probes[candidate.column] = middle, min(middle + _PROBE_BYTES, candidate.stop)
+        reused_content = {column: self._read_local(probe) for column, probe in probes.items()}
         self._fetch(probes.values())
-        return {c for c, probe in probes.items() if self._read_local(probe) != guessed_content[c]}
+        return {c for c, probe in probes.items() if self._read_local(probe) != reused_content[c]}
 
     def _matches_checksum(self) -> bool:
         checksums = LocalChecksums(self._path, self._file.size)
@@ -146,6 +129,10 @@ class PartialDownload:
         missing_ranges = _subtract_ranges(requested_ranges, self._fetched_ranges)
         download_ranges(partial(self._root.read, self._file), self._path, missing_ranges)
         self._fetched_ranges = sorted(self._fetched_ranges + missing_ranges)
+
+
+def _read_local_footer(path: Path) -> bytes:
+    return read_footer(partial(Root(str(path.parent)).read, path.name), path.stat().st_size)
 
 
 def _is_usable_footer(footer: bytes) -> bool:

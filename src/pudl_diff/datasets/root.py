@@ -1,14 +1,12 @@
-"""A local directory, bucket prefix or web location, with all I/O delegated to its store."""
+"""A local directory, bucket prefix or web location, and I/O on paths relative to it."""
 
 import os
-import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-from urllib.parse import quote, urlsplit, urlunsplit
 
 from pudl_diff.config import environment
 from pudl_diff.errors import DatasetError, SettingsError, format_error
@@ -19,16 +17,13 @@ from pudl_diff.storage.base import (
     Store,
     require_range_length,
 )
-from pudl_diff.storage.factory import get_store
+from pudl_diff.storage.factory import REMOTE_STORE_TYPES, get_store
+from pudl_diff.storage.object_store import ObjectStore
 
 if TYPE_CHECKING:
     from pudl_diff.storage.archive import ArchiveStore
 
 __all__ = ["DirectoryListing", "FileMetadata", "Root"]
-
-_BUCKET_SCHEMES = {"s3": "s3", "gs": "gs", "gcs": "gs"}
-_BUCKET_NAME = re.compile(r"[\w.-]+", re.ASCII)
-_URL_SAFE_CHARACTERS = "%/:@!$&'()*+,;=?"
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class Root:
         """Parse a location, without any request.
 
         Args:
-            location: A path, or a `file`, `s3`, `gs`, `http` or `https` URL.
+            location: A path, a `file` URL, or a URL with a scheme in `REMOTE_STORE_TYPES`.
             billing_project: Defaults to `$GCP_BILLING_PROJECT`.
             authenticated: Use credentials even for PUDL's public S3 bucket.
 
@@ -79,33 +74,30 @@ class Root:
         """
         text = str(location)
         if not text:
-            raise SettingsError("a path or URL is empty")
-        scheme, separator, remainder = text.partition("://")
-        scheme = scheme.lower() if separator else ""
-        if scheme in _BUCKET_SCHEMES:
-            # The message omits the URL, which may be invalid because it contains credentials.
-            if not _BUCKET_NAME.fullmatch(remainder.partition("/")[0]):
-                raise SettingsError(f"{scheme}:// needs to be followed by a bucket's name")
-            billing_project = billing_project or environment.get_billing_project()
-            return cls(
-                f"{_BUCKET_SCHEMES[scheme]}://{remainder.rstrip('/')}",
-                billing_project,
-                authenticated,
+            raise SettingsError("location is empty; expected a path or URL")
+        scheme = text.partition("://")[0].lower() if "://" in text else ""
+        store_type = REMOTE_STORE_TYPES.get(scheme)
+        if not store_type and scheme not in ("", "file"):
+            raise SettingsError(
+                f"unsupported URL scheme {scheme}://; expected a path, or one of the schemes "
+                f"{', '.join(REMOTE_STORE_TYPES)} and file"
             )
-        if scheme not in ("", "file", "http", "https"):
-            raise SettingsError(f"{scheme}:// needs to be a path, or an s3, gs or https URL")
+        if store_type and issubclass(store_type, ObjectStore):
+            billing_project = billing_project or environment.get_billing_project()
+            return cls(store_type.normalize_url(text), billing_project, authenticated)
         try:
-            if scheme.startswith("http"):
-                return cls(_normalize_http_url(text))
+            if store_type:
+                return cls(store_type.normalize_url(text))
             path = Path.from_uri(text) if scheme else Path(text).expanduser()
             link = str(path.parent.resolve() / path.name) if path.is_symlink() else None
             return cls(str(path.resolve()), link=link)
         except (ValueError, OSError, RuntimeError) as error:
-            raise SettingsError(f"a path or URL can't be used: {format_error(error)}") from error
+            subject = f"{scheme} URL" if scheme else f"path {text!r}"  # a URL may have credentials
+            raise SettingsError(f"invalid {subject}: {format_error(error)}") from error
 
     @property
     def store(self) -> Store:
-        """The store of its scheme, for the properties and calls that need no path under it."""
+        """The archive's store, or else the one for the scheme of `url`."""
         return self.archive or get_store(
             self.url, billing_project=self.billing_project, authenticated=self.authenticated
         )
@@ -143,11 +135,13 @@ class Root:
 
     def find_local_path(self, name: str = "") -> Path | None:
         """Return the path at which a file can be opened without a download, or None."""
-        return self.store.find_local_path((self / name).url)
+        return None if self.scheme or self.archive else Path((self / name).url)
 
     def find_backing_path(self, name: str) -> Path | None:
         """Return the local file that stores `name`, which may be an archive, or None."""
-        return self.store.find_backing_path((self / name).url)
+        return (
+            None if self.scheme else Path(self.archive.url if self.archive else (self / name).url)
+        )
 
     def open_archive(self, file: FileMetadata) -> Self:
         """Return a root for the members of the zip archive at this location, pinned to `file`."""
@@ -193,7 +187,8 @@ class Root:
 
     def is_inside(self, name: str) -> bool:
         """Return whether the directory of `name` is under the root once links are resolved."""
-        return self.store.is_inside((self / name).url, self.url)
+        path = self.find_local_path(name)
+        return not path or path.parent.resolve().is_relative_to(self.get_path().resolve())
 
     def get_first_part_size(self, name: str) -> int | None:
         """Return the part size of a multipart upload, or None if the store does not report it."""
@@ -266,7 +261,10 @@ class Root:
 
     def remove_empty_directories(self, directory: str = "") -> None:
         """Remove the empty directories under `directory`, and itself if it is then empty."""
-        self.store.remove_empty_directories((self / directory).url)
+        if local_directory := self.find_local_path(directory):
+            for path, _, _ in local_directory.walk(top_down=False):
+                with suppress(OSError):  # the directory is not empty
+                    path.rmdir()
 
     def _list_entries(self, directory: str, *, recursive: bool) -> DirectoryListing:
         prefix = f"{directory}/" if directory else ""
@@ -306,12 +304,3 @@ class Root:
             cause = self.store.format_error(error, location.url)
             error_type = AccessDeniedError if self.store.is_access_denied(error) else DatasetError
             raise error_type(f"Can't {operation} {location}: {cause}") from error
-
-
-def _normalize_http_url(text: str) -> str:
-    """Return the URL as it will be sent. Clients must not requote it, as it may be signed."""
-    parts = urlsplit(text)
-    if not parts.hostname:
-        raise SettingsError("it names no host")
-    path, query = (quote(p, _URL_SAFE_CHARACTERS) for p in (parts.path.rstrip("/"), parts.query))
-    return urlunsplit((parts.scheme, parts.netloc, path, query, ""))

@@ -1,4 +1,4 @@
-"""The engine's entry point."""
+"""The engine's entry point, and the check of key uniqueness."""
 
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
@@ -75,7 +75,7 @@ class TableComparison:
 
     def count_key_violations(self, side: Side) -> tuple[int, int]:
         """Return how many rows of `side` repeat an earlier key, and how many have a null in it."""
-        return count_key_violations(self._context, side)
+        return _count_key_violations(self._context, side)
 
     def get_schema(self, side: Side) -> Any:
         """Return the Arrow schema in which the columns of `side` are decoded."""
@@ -124,8 +124,7 @@ class TableComparison:
         return comparator.hash_rows(rows.frame, comparator.grouping_columns)
 
 
-def count_key_violations(context: ComparisonContext, side: Side) -> tuple[int, int]:
-    """Return how many rows of `side` repeat an earlier key, and how many have a null in it."""
+def _count_key_violations(context: ComparisonContext, side: Side) -> tuple[int, int]:
     table, key = context.tables[side], context.spec.key
     hash_keys = partial(context.comparator.hash_rows, columns=context.comparator.grouping_columns)
     has_null = pl.any_horizontal(pl.col(context.aliases[name]).is_null() for name in key)

@@ -258,15 +258,15 @@ def _iter_record_batches(
 ) -> Iterator[Any]:
     file = run[0].file
     leaves = [leaf for name in names for leaf in file.schema.leaf_indices[name]]
-    remaining_rows = sum(row_group.row_count for row_group in run)
+    row_count, expected_row_count = 0, sum(row_group.row_count for row_group in run)
     with file.open(
         coerce_int96_timestamp_unit=int96_unit, buffer_size=_READ_BUFFER_BYTES
     ) as reader:
         for batch in reader.iter_batches(batch_rows, [group.index for group in run], leaves):
-            remaining_rows -= batch.num_rows
+            row_count += batch.num_rows
             yield batch
-    if remaining_rows:
-        raise OSError("its row count differs from the footer's")
+    if row_count != expected_row_count:
+        raise OSError(f"decoded {row_count:,} rows; the footer declares {expected_row_count:,}")
 
 
 def _coalesce_batches(batches: Iterator[Any], max_bytes: int) -> Iterator[Any]:

@@ -248,7 +248,7 @@ class ParquetFileInfo:
             row_group.column(index).file_path for row_group in row_groups for index in indices
         }:
             if path and not self.display_path.endswith(f"/{path}"):
-                raise OSError(f"its column chunks are in another file, {path!r}. Compare that file")
+                raise OSError(f"column chunks are in another file, {path!r}. Compare that file")
 
 
 @contextmanager
@@ -267,7 +267,7 @@ def _read_schema_with_polars(path: Path) -> tuple[Any, dict[str, str]]:
         with path.open("rb") as file:
             dtypes = pl.read_parquet_schema(file)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise OSError(f"its schema is not supported: {error}") from error
+        raise OSError(f"the Parquet schema is not supported: {error}") from error
 
     def is_128_bit(dtype: Any) -> bool:
         if isinstance(dtype, pl.Struct):

@@ -1,4 +1,4 @@
-"""Load Parquet footers in bounded memory.
+"""Locate Parquet footers, and load them in bounded memory. pyarrow loads on first use.
 
 A parsed footer takes 10 to 30 times its size on disk. One that is too large is split between row
 groups into several valid footers, which are parsed on demand. Neither decoder can do that, so this
@@ -6,13 +6,10 @@ module skips through the Thrift compact encoding to find the boundaries.
 """
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pudl_diff.parquet import thrift
 
@@ -20,7 +17,10 @@ from pudl_diff.parquet import thrift
 PARSED_CHUNK_BYTES = 1600
 MAX_FOOTER_EXPANSION = 40
 
-_MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
+PARQUET_MAGIC = b"PAR1"
+
+_ENCRYPTED_MAGIC = b"PARE"
+_TAIL_BYTES = 16 << 10
 _TRAILER_BYTES = 8
 _MAX_SEGMENT_CHUNKS = 4000
 _ARROW_SCHEMA_KEY = b"\x0cARROW:schema\x18"
@@ -53,14 +53,17 @@ class Footer:
         Args:
             arrow_schema: Replaces the Arrow schema that the writer embedded in the footer.
         """
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
         data = self.prefix + _read_range(self.path, self.offset, self.size_bytes) + self.suffix
         if arrow_schema is not None and _ARROW_SCHEMA_KEY in data:
             start = data.rindex(_ARROW_SCHEMA_KEY) + len(_ARROW_SCHEMA_KEY)
             value = base64.b64encode(arrow_schema.serialize())
             end = thrift.skip_value(data, start, thrift.BINARY)
             data = data[:start] + thrift.encode_varint(len(value)) + value + data[end:]
-        trailer = len(data).to_bytes(4, "little") + _MAGIC
-        file = pq.ParquetFile(pa.BufferReader(b"".join([_MAGIC, data, trailer])))
+        trailer = len(data).to_bytes(4, "little") + PARQUET_MAGIC
+        file = pq.ParquetFile(pa.BufferReader(b"".join([PARQUET_MAGIC, data, trailer])))
         return file.metadata, file.schema_arrow
 
 
@@ -74,10 +77,24 @@ def locate_footer(path: Path) -> Footer:
     trailer = _read_range(path, max(file_bytes - _TRAILER_BYTES, 0), _TRAILER_BYTES)
     if trailer.endswith(_ENCRYPTED_MAGIC):
         raise OSError("the file is encrypted")
-    size_bytes = int.from_bytes(trailer[:4], "little")
-    if not trailer.endswith(_MAGIC) or size_bytes + _TRAILER_BYTES > file_bytes:
-        raise OSError("it has no Parquet footer, so it is truncated or is not a Parquet file")
+    if (size_bytes := _parse_footer_size(trailer, file_bytes)) is None:
+        raise OSError(
+            f"no Parquet footer ends at byte {file_bytes:,}: "
+            "the file is truncated or is not a Parquet file"
+        )
     return Footer(path, file_bytes - _TRAILER_BYTES - size_bytes, size_bytes)
+
+
+def read_footer(
+    read_range: Callable[[tuple[int, int]], bytes], file_bytes: int, tail_bytes: int = _TAIL_BYTES
+) -> bytes:
+    """Return a Parquet file's metadata, metadata length and magic number, or else its tail."""
+    tail = read_range((max(file_bytes - tail_bytes, 0), file_bytes))
+    if (size_bytes := _parse_footer_size(tail, file_bytes)) is None:
+        return tail
+    if (length := size_bytes + _TRAILER_BYTES) > len(tail):
+        return read_range((file_bytes - length, file_bytes - len(tail))) + tail
+    return tail[-length:]
 
 
 def split_footer(footer: Footer, max_parsed_bytes: int) -> Iterator[Footer]:
@@ -118,10 +135,17 @@ def split_footer(footer: Footer, max_parsed_bytes: int) -> Iterator[Footer]:
             list_header = bytes([0xF0 | thrift.STRUCT]) + thrift.encode_varint(count)
             segments.append((footer.offset + start, position - start, prefix + list_header))
     except (IndexError, RecursionError) as error:
-        raise OSError("its footer is corrupt") from error
+        raise OSError(f"the footer at offset {footer.offset:,} is corrupt") from error
     suffix = data[position:]
     del data
     yield from (Footer(footer.path, *segment, suffix) for segment in segments)
+
+
+def _parse_footer_size(tail: bytes, file_bytes: int) -> int | None:
+    """Return the metadata length that a file's `tail` declares, or None if it is not Parquet."""
+    size_bytes = int.from_bytes(tail[-_TRAILER_BYTES:-4], "little")
+    is_valid = tail.endswith(PARQUET_MAGIC) and size_bytes + _TRAILER_BYTES <= file_bytes
+    return size_bytes if is_valid else None
 
 
 def _read_range(path: Path, offset: int, size_bytes: int) -> bytes:

@@ -1,4 +1,4 @@
-"""The type of a column as a schema comparison sees it, without the details of its storage."""
+"""Column types, geometry included, as a schema comparison sees them: without storage details."""
 
 import hashlib
 import json

@@ -7,13 +7,13 @@ chooses, so each process extracts only what it compares, and no member's name re
 import io
 import os
 import stat
-import struct
 import threading
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import IO, Any
 from weakref import WeakValueDictionary, finalize
 
 from pudl_diff.errors import DatasetError
@@ -32,11 +32,9 @@ RATIO_EXEMPT_BYTES = 500_000_000
 """Members up to this total size may have any compression ratio."""
 
 _BLOCK_BYTES = 8 << 20
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra field length
-_LOCAL_HEADER_SIGNATURE = b"PK\x03\x04"
 _ENCRYPTED_FLAG = 1
-_READ_ONLY_MESSAGE = "a zip archive can only be read"
-_REMEDY = "If you trust it, extract it and compare the directory"
+_READ_ONLY_MESSAGE = "zip archives are read-only"
+_REMEDY = "If you trust the archive, extract it and compare the directory"
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,13 @@ class ArchiveVersion:
     file: FileMetadata
     billing_project: str | None
     authenticated: bool
+
+    @property
+    def container(self) -> Store:
+        """This process's store for `url`."""
+        return get_store(
+            self.url, billing_project=self.billing_project, authenticated=self.authenticated
+        )
 
 
 _open_stores: WeakValueDictionary[ArchiveVersion, ArchiveStore] = WeakValueDictionary()
@@ -65,47 +70,36 @@ class ArchiveStore(Store):
     is_writable = False
 
     def __init__(self, archive: ArchiveVersion) -> None:
+        self.url = archive.url
         self._archive = archive
-        self._size_bytes = archive.file.size
+        self._content = _ArchiveContent(archive)
         self._members: dict[str, zipfile.ZipInfo] | None = None
-        self._local_copy: io.BufferedRandom | None = None
+        self._idle_zip_files: list[zipfile.ZipFile] = []
         self._index_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return open_archive, (self._archive,)
 
-    @property
-    def _container(self) -> Store:
-        archive = self._archive
-        return get_store(
-            archive.url,
-            billing_project=archive.billing_project,
-            authenticated=archive.authenticated,
-        )
-
     def join_url(self, url: str, name: str) -> str:
-        return self._container.join_url(url, name)
+        return self._archive.container.join_url(url, name)
 
     def split_url(self, url: str) -> tuple[str, str]:
-        return self._container.split_url(url)
+        return self._archive.container.split_url(url)
 
     def format_url(self, url: str) -> str:
-        return self._container.format_url(url)
+        return self._archive.container.format_url(url)
 
     def decode_path(self, relative_url: str) -> str:
-        return self._container.decode_path(relative_url)
+        return self._archive.container.decode_path(relative_url)
 
     def is_access_denied(self, error: Exception) -> bool:
-        return self._container.is_access_denied(error)
+        return self._archive.container.is_access_denied(error)
 
     def format_error(self, error: BaseException, url: str) -> str:
-        return self._container.format_error(error, url)
-
-    def find_backing_path(self, url: str) -> Path | None:
-        return self._container.find_backing_path(self._archive.url)
+        return self._archive.container.format_error(error, url)
 
     def get_cache_key(self, url: str, file: FileMetadata) -> str | None:
-        key = self._container.get_cache_key(self._archive.url, self._archive.file)
+        key = self._archive.container.get_cache_key(self.url, self._archive.file)
         return key and f"{key} {self._get_member_name(url)}"
 
     def list_entries(self, url: str, *, recursive: bool) -> Iterator[FileMetadata | str]:
@@ -125,7 +119,7 @@ class ArchiveStore(Store):
 
     def stat(self, url: str) -> FileMetadata | None:
         """Return a member's metadata, with the current version of the archive."""
-        if not (current := self._container.stat(self._archive.url)):
+        if not (current := self._archive.container.stat(self.url)):
             return None
         member = self._load_members().get(self._get_member_name(url))
         return FileMetadata("", member.file_size, _get_version(current)) if member else None
@@ -141,7 +135,10 @@ class ArchiveStore(Store):
                 check_cancelled()
                 output.write(block)
         if pinned and (size_bytes := target.stat().st_size) != pinned.size:
-            raise DatasetError(f"it has {size_bytes:,} bytes, but declares {pinned.size:,}")
+            raise DatasetError(
+                f"member {self._get_member_name(url)!r} has {size_bytes:,} bytes; "
+                f"the archive declares {pinned.size:,}"
+            )
 
     def write(self, url: str, content: bytes | Path) -> None:
         raise DatasetError(_READ_ONLY_MESSAGE)
@@ -150,68 +147,94 @@ class ArchiveStore(Store):
         raise DatasetError(_READ_ONLY_MESSAGE)
 
     def _get_member_name(self, url: str) -> str:
-        relative_url = self.format_url(url).removeprefix(self.format_url(self._archive.url))
+        relative_url = self.format_url(url).removeprefix(self.format_url(self.url))
         return self.decode_path(relative_url).removeprefix("/")
 
-    def _open_member(self, url: str) -> zipfile.ZipExtFile:
-        """Return a stream that ends at the member's declared size, and verifies its CRC-32 there.
-
-        `ZipFile.open` would serialize the requests of all threads.
-        """
-        if not (member := self._load_members().get(self._get_member_name(url))):
-            raise DatasetError("the archive has no such member")
+    @contextmanager
+    def _open_member(self, url: str) -> Iterator[IO[bytes]]:
+        """Yield a stream that ends at the member's declared size, and verifies its CRC-32 there."""
+        name = self._get_member_name(url)
+        if not (member := self._load_members().get(name)):
+            raise DatasetError(f"the archive has no member {name!r}")
         if member.flag_bits & _ENCRYPTED_FLAG:
-            raise DatasetError(f"the member is encrypted. {_REMEDY}")
+            raise DatasetError(f"member {name!r} is encrypted. {_REMEDY}")
         # For other methods, zipfile does not bound the output of one decompression step.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise DatasetError(f"the member is compressed, but not with Deflate. {_REMEDY}")
-        reader = _RangeReader(self._read_range, self._size_bytes)
-        reader.seek(member.header_offset)
-        header = reader.read(_LOCAL_HEADER.size)
-        if len(header) < _LOCAL_HEADER.size or not header.startswith(_LOCAL_HEADER_SIGNATURE):
-            raise DatasetError("the member's header is corrupt")
-        reader.seek(sum(_LOCAL_HEADER.unpack(header)[1:]), io.SEEK_CUR)
-        return zipfile.ZipExtFile(reader, "r", member)
+            raise DatasetError(
+                f"member {name!r} has compression method {member.compress_type}; "
+                f"expected 0 (none) or 8 (Deflate). {_REMEDY}"
+            )
+        # A ZipFile serializes its reads, so each concurrent reader takes its own.
+        with self._index_lock:
+            idle_zip_files = self._idle_zip_files
+            zip_file = idle_zip_files.pop() if idle_zip_files else self._content.open_zip_file()
+        try:
+            with zip_file.open(member) as content:
+                yield content
+        finally:
+            idle_zip_files.append(zip_file)
 
     def _load_members(self) -> dict[str, zipfile.ZipInfo]:
         with self._index_lock:
             if self._members is None:
-                _require_size_within_limit("its size", self._size_bytes)
-                if not self._container.supports_ranges(self._archive.url, self._archive.file):
-                    self._download_archive()
-                reader = _RangeReader(self._read_index_range, self._size_bytes)
-                try:
-                    with zipfile.ZipFile(reader) as archive:
-                        self._members = _validate_members(archive.infolist(), self._size_bytes)
-                except zipfile.BadZipFile as error:
-                    raise DatasetError(f"it is not a valid zip archive ({error})") from error
+                self._content.ensure_seekable()
+                zip_file = self._content.open_zip_file()
+                self._members = _validate_members(zip_file.infolist(), self._content.size_bytes)
+                self._idle_zip_files.append(zip_file)
             return self._members
 
-    def _download_archive(self) -> None:
-        """Copy the archive to an unlinked file, which lasts as long as this object."""
+
+class _ArchiveContent:
+    """The bytes of an archive. Its index is requested once, for any number of `ZipFile`s."""
+
+    def __init__(self, archive: ArchiveVersion) -> None:
+        self.size_bytes = archive.file.size
+        self._archive = archive
+        self._local_copy: io.BufferedRandom | None = None
+        self._index_ranges: dict[ByteRange, bytes] = {}
+
+    def ensure_seekable(self) -> None:
+        """Without range requests, copy the archive to an unlinked file that this object owns."""
+        archive = self._archive
+        _require_size_within_limit("archive size", self.size_bytes)
+        if archive.container.supports_ranges(archive.url, archive.file):
+            return
         with create_scratch_directory() as scratch:
             path = Path(scratch, "archive.zip")
-            self._container.download(self._archive.url, path, self._archive.file)
-            self._size_bytes = path.stat().st_size
+            archive.container.download(archive.url, path, archive.file)
+            self.size_bytes = path.stat().st_size
             self._local_copy = path.open("r+b")
             finalize(self, self._local_copy.close)
-        _require_size_within_limit("its size", self._size_bytes)
+        _require_size_within_limit("archive size", self.size_bytes)
+
+    def open_zip_file(self) -> zipfile.ZipFile:
+        """Return a new `ZipFile`, which holds no resource that needs closing."""
+        reader = _RangeReader(self._read_index_range, self.size_bytes)
+        try:
+            zip_file = zipfile.ZipFile(reader)
+        except zipfile.BadZipFile as error:
+            raise DatasetError(f"the file is not a valid zip archive ({error})") from error
+        reader.read_range = self._read_range
+        return zip_file
 
     def _read_index_range(self, byte_range: ByteRange) -> bytes:
         """zipfile reads the whole central directory at once, and then parses all of it."""
-        if byte_range[1] - byte_range[0] > MAX_CENTRAL_DIRECTORY_BYTES:
-            limit = format_bytes(MAX_CENTRAL_DIRECTORY_BYTES)
-            raise DatasetError(f"its list of members is over the limit of {limit}. {_REMEDY}")
-        return self._read_range(byte_range)
+        size_bytes = byte_range[1] - byte_range[0]
+        _require_size_within_limit(
+            "central directory size", size_bytes, MAX_CENTRAL_DIRECTORY_BYTES
+        )
+        if byte_range not in self._index_ranges:
+            self._index_ranges[byte_range] = self._read_range(byte_range)
+        return self._index_ranges[byte_range]
 
     def _read_range(self, byte_range: ByteRange) -> bytes:
-        start, stop = byte_range
+        archive, (start, stop) = self._archive, byte_range
         if self._local_copy:
             return os.pread(self._local_copy.fileno(), stop - start, start)
         try:
-            content = self._container.read(self._archive.url, byte_range, self._archive.file)
+            content = archive.container.read(archive.url, byte_range, archive.file)
         except OSError as error:  # zipfile would report it as an invalid archive
-            raise DatasetError(self.format_error(error, self._archive.url)) from error
+            raise DatasetError(archive.container.format_error(error, archive.url)) from error
         return require_range_length(content, byte_range)
 
 
@@ -219,7 +242,7 @@ class _RangeReader(io.BufferedIOBase):
     """A seekable file that calls `read_range` once for each read."""
 
     def __init__(self, read_range: Callable[[ByteRange], bytes], size_bytes: int) -> None:
-        self._read_range = read_range
+        self.read_range = read_range
         self._size_bytes = size_bytes
         self._position = 0
 
@@ -229,7 +252,7 @@ class _RangeReader(io.BufferedIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size_bytes}
         if (position := origins[whence] + offset) < 0:
-            raise OSError("an offset is before the start of the archive")
+            raise OSError(f"offset {position} is before the start of the archive")
         self._position = position
         return position
 
@@ -239,18 +262,19 @@ class _RangeReader(io.BufferedIOBase):
         if stop <= start:
             return b""
         self._position = stop
-        return self._read_range((start, stop))
+        return self.read_range((start, stop))
 
 
 def _get_version(archive_file: FileMetadata) -> str:
     return f"{archive_file.size} {archive_file.version}"
 
 
-def _require_size_within_limit(subject: str, size_bytes: int) -> None:
-    if size_bytes > MAX_ARCHIVE_BYTES:
+def _require_size_within_limit(subject: str, size_bytes: int, max_bytes: int | None = None) -> None:
+    max_bytes = max_bytes or MAX_ARCHIVE_BYTES
+    if size_bytes > max_bytes:
         raise DatasetError(
-            f"{subject}, {format_bytes(size_bytes)}, is over the limit of "
-            f"{format_bytes(MAX_ARCHIVE_BYTES)} for a zip archive. {_REMEDY}"
+            f"{subject} {format_bytes(size_bytes)} is over the limit of "
+            f"{format_bytes(max_bytes)} for a zip archive. {_REMEDY}"
         )
 
 
@@ -260,26 +284,28 @@ def _validate_members(
     """Return the regular files by normalized path, or raise `DatasetError` for an unsafe member."""
     if len(members) > MAX_MEMBER_COUNT:
         raise DatasetError(
-            f"its {len(members):,} members are over the limit of {MAX_MEMBER_COUNT:,}. {_REMEDY}"
+            f"member count {len(members):,} is over the limit of {MAX_MEMBER_COUNT:,} "
+            f"for a zip archive. {_REMEDY}"
         )
     total_bytes = sum(member.file_size for member in members)
-    _require_size_within_limit("its extracted size", total_bytes)
+    _require_size_within_limit("extracted size", total_bytes)
     if total_bytes > max(RATIO_EXEMPT_BYTES, MAX_COMPRESSION_RATIO * archive_bytes):
         raise DatasetError(
-            f"its extracted size, {format_bytes(total_bytes)}, is over the limit of "
-            f"{MAX_COMPRESSION_RATIO} times its own size. {_REMEDY}"
+            f"extracted size {format_bytes(total_bytes)} is over the limit of "
+            f"{MAX_COMPRESSION_RATIO} times the archive size, {format_bytes(archive_bytes)}. "
+            f"{_REMEDY}"
         )
     files = {}
     for member in members:
         windows_path = PureWindowsPath(member.filename)
         if windows_path.anchor or ".." in windows_path.parts:
-            raise DatasetError(f"its member {member.filename!r} has a path outside the archive")
+            raise DatasetError(f"member {member.filename!r} has a path outside the archive")
         if stat.S_ISLNK(member.external_attr >> 16):
-            raise DatasetError(f"its member {member.filename!r} is a symbolic link")
+            raise DatasetError(f"member {member.filename!r} is a symbolic link")
         name = "/".join(windows_path.parts)
         if member.filename.endswith(("/", "\\")) or name.partition("/")[0] in ("", "__MACOSX"):
             continue
         if name in files:
-            raise DatasetError(f"it has two members named {name!r}")
+            raise DatasetError(f"the archive has two members named {name!r}")
         files[name] = member
     return files

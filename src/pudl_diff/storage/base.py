@@ -27,8 +27,6 @@ Other tools, such as gcloud, upload them with no charset, and a browser then gue
 JSON forbids the mark, so JSON files are ASCII.
 """
 
-PARQUET_MAGIC = b"PAR1"
-
 type ByteRange = tuple[int, int]
 """A start offset and an exclusive stop offset."""
 
@@ -72,7 +70,10 @@ def get_content_type(name: str) -> str:
 def require_range_length(content: bytes, byte_range: ByteRange | None) -> bytes:
     """Return `content`, or raise `DatasetError` if its length differs from `byte_range`'s."""
     if byte_range and len(content) != (expected_length := byte_range[1] - byte_range[0]):
-        raise DatasetError(f"got {len(content):,} bytes instead of {expected_length:,}")
+        raise DatasetError(
+            f"the read at offset {byte_range[0]:,} returned {len(content):,} bytes; "
+            f"expected {expected_length:,}"
+        )
     return content
 
 
@@ -112,14 +113,6 @@ class Store(ABC):
         """Return the URL that a served web page can link to, or None if there is none."""
         return None
 
-    def find_local_path(self, url: str) -> Path | None:
-        """Return the path at which `url` can be opened without a download, or None."""
-        return None
-
-    def find_backing_path(self, url: str) -> Path | None:
-        """Return the local file that stores `url`, which may be an archive, or None."""
-        return self.find_local_path(url)
-
     @abstractmethod
     def list_entries(self, url: str, *, recursive: bool) -> Iterator[FileMetadata | str]:
         """Yield the files and, unless `recursive`, subdirectory names, relative to `url`."""
@@ -147,10 +140,6 @@ class Store(ABC):
     def resolve_symlinks(self, url: str) -> str:
         """Return the canonical form of `url`."""
         return url
-
-    def is_inside(self, url: str, directory_url: str) -> bool:
-        """Return whether `url`, joined to `directory_url`, is still in it once links resolve."""
-        return True
 
     @abstractmethod
     def read(self, url: str, byte_range: ByteRange | None, pinned: FileMetadata | None) -> bytes:
@@ -199,10 +188,6 @@ class Store(ABC):
     @abstractmethod
     def delete(self, url: str) -> None:
         """Delete a file. A missing one may raise `FileNotFoundError`."""
-
-    def remove_empty_directories(self, url: str) -> None:
-        """Remove the empty directories under `url`, and `url` itself if it is then empty."""
-        return
 
     def lock_directory(self, url: str) -> AbstractContextManager[None]:
         """Create and exclusively lock a directory, if the store `supports_locking`.

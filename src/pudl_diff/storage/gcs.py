@@ -23,8 +23,7 @@ from pudl_diff.storage.object_store import (
 class GcsStore(ObjectStore):
     """A GCS bucket, with ambient credentials if there are any."""
 
-    def __init__(self, billing_project: str | None) -> None:
-        self._billing_project = billing_project
+    scheme = "gs"
 
     def _create_client(self, **options: Any) -> Any:
         # The class registered for `gs://` first requests the bucket's type over gRPC.

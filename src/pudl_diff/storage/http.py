@@ -1,17 +1,21 @@
 """A web server as a read-only store. aiohttp loads on first use."""
 
+import os
 from collections.abc import AsyncIterator, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
+from weakref import finalize
 
-from pudl_diff.errors import DatasetError
+from pudl_diff.errors import DatasetError, SettingsError
 from pudl_diff.storage.base import ByteRange, FileMetadata, mask_secrets
 from pudl_diff.storage.object_store import RemoteStore, build_client_timeout, format_range
 
-_READ_ONLY_MESSAGE = "a web server can only be read"
+_READ_ONLY_MESSAGE = "HTTP locations are read-only"
+_URL_SAFE_CHARACTERS = "%/:@!$&'()*+,;=?"
 
 
 class HttpStore(RemoteStore):
@@ -20,19 +24,33 @@ class HttpStore(RemoteStore):
     is_listable = False
     is_writable = False
 
-    def __init__(self, origin: str) -> None:
-        self._origin = origin
+    @classmethod
+    def normalize_url(cls, url: str) -> str:
+        """Return the URL as it will be sent. The client must not requote it: it may be signed."""
+        parts = urlsplit(url)
+        if not parts.hostname:
+            raise SettingsError(f"URL {parts.scheme}://{parts.path} has no hostname")
+        path, query = (
+            quote(part, _URL_SAFE_CHARACTERS) for part in (parts.path.rstrip("/"), parts.query)
+        )
+        return urlunsplit((parts.scheme, parts.netloc, path, query, ""))
+
+    @property
+    def _loop(self) -> Any:
+        from fsspec.asyn import get_loop
+
+        return get_loop()
 
     def _create_client(self) -> Any:
-        from upath import UPath
+        """Return an aiohttp session. Only a coroutine on `_loop` may call this."""
+        from aiohttp import ClientSession
 
         # Requoting the target of a redirect would invalidate its signature.
-        session_options = {
-            "timeout": build_client_timeout(),
-            "trust_env": True,
-            "requote_redirect_url": False,
-        }
-        return UPath(self._origin, encoded=True, client_kwargs=session_options).fs
+        session = ClientSession(
+            timeout=build_client_timeout(), trust_env=True, requote_redirect_url=False
+        )
+        finalize(self, _close_session, session, self._loop, os.getpid())
+        return session
 
     def join_url(self, url: str, name: str) -> str:
         parts = urlsplit(url)
@@ -54,7 +72,7 @@ class HttpStore(RemoteStore):
         return self.format_url(url)
 
     def list_entries(self, url: str, *, recursive: bool) -> Iterator[FileMetadata | str]:
-        raise DatasetError("a web server's directories can't be listed")
+        raise DatasetError("HTTP has no directory listing")
 
     def stat(self, url: str) -> FileMetadata | None:
         from aiohttp import ClientResponseError
@@ -111,7 +129,7 @@ class HttpStore(RemoteStore):
     def format_error(self, error: BaseException, url: str) -> str:
         # The client's messages contain the URL, including any token in it.
         if status := getattr(error, "status", None):
-            return f"the server answered with status {status}"
+            return f"the server returned HTTP status {status}"
         parts = urlsplit(url)
         return mask_secrets(super().format_error(error, url), [parts.query, parts.password])
 
@@ -123,22 +141,31 @@ class HttpStore(RemoteStore):
         byte_range: ByteRange | None = None,
         pinned: FileMetadata | None = None,
     ) -> AsyncIterator[Any]:
+        from yarl import URL
+
         # A server that compresses on request also changes the ETag.
         headers = {"Accept-Encoding": "identity", "Cache-Control": "no-cache"}
         if byte_range:
             headers["Range"] = format_range(byte_range)
         if pinned and _is_strong_etag(pinned.version):
             headers["If-Match"] = pinned.version
-        session = await self._client.set_session()
-        encoded_url = self._client.encode_url(url)
-        async with session.request(method, encoded_url, headers=headers) as response:
+        async with self._client.request(
+            method, URL(url, encoded=True), headers=headers
+        ) as response:
             if response.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 raise FileNotFoundError
             response.raise_for_status()
             version = _get_version(response.headers)
             if pinned and pinned.version and version and version != pinned.version:
-                raise DatasetError(f"got version {version} instead of {pinned.version}")
+                raise DatasetError(f"the response has version {version}; expected {pinned.version}")
             yield response
+
+
+def _close_session(session: Any, loop: Any, process_id: int) -> None:
+    import asyncio
+
+    if process_id == os.getpid():  # the loop's thread does not survive a fork
+        wait([asyncio.run_coroutine_threadsafe(session.close(), loop)], timeout=1)
 
 
 def _is_strong_etag(text: str) -> bool:

@@ -21,9 +21,6 @@ class LocalStore(Store):
     supports_locking = True
     has_directories = True
 
-    def find_local_path(self, url: str) -> Path:
-        return Path(url)
-
     def list_entries(self, url: str, *, recursive: bool) -> Iterator[FileMetadata | str]:
         return self._list_directory(Path(url), (), recursive=recursive)
 
@@ -70,9 +67,6 @@ class LocalStore(Store):
     def resolve_symlinks(self, url: str) -> str:
         return os.path.realpath(url)
 
-    def is_inside(self, url: str, directory_url: str) -> bool:
-        return Path(url).parent.resolve().is_relative_to(Path(directory_url).resolve())
-
     def read(self, url: str, byte_range: ByteRange | None, pinned: FileMetadata | None) -> bytes:
         with Path(url).open("rb") as file:
             if not byte_range:
@@ -114,11 +108,6 @@ class LocalStore(Store):
 
     def delete(self, url: str) -> None:
         Path(url).unlink()
-
-    def remove_empty_directories(self, url: str) -> None:
-        for path, _, _ in Path(url).walk(top_down=False):
-            with suppress(OSError):  # it is not empty
-                path.rmdir()
 
     @contextmanager
     def lock_directory(self, url: str) -> Iterator[None]:

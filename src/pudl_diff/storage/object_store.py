@@ -5,15 +5,16 @@ send several requests for one answer, and report a missing bucket as a missing f
 """
 
 import gzip
+import re
 import threading
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from pudl_diff.errors import DatasetError, format_error
+from pudl_diff.errors import DatasetError, SettingsError, format_error
 from pudl_diff.storage import clients
 from pudl_diff.storage.base import (
     ByteRange,
@@ -40,7 +41,7 @@ RANGE_BYTES = 4 << 20
 _MIN_UPLOAD_BYTES_PER_SECOND = 100_000
 _UPLOAD_PART_BYTES = 16 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
-_MISSING_BUCKET_MESSAGE = "there is no such bucket"
+_BUCKET_NAME = re.compile(r"[\w.-]+", re.ASCII)
 # Shared by all downloads, so that their memory doesn't grow with the number of tables.
 _range_semaphore = threading.BoundedSemaphore(MAX_CONCURRENT_RANGES)
 
@@ -103,7 +104,21 @@ def _decompress_in_place(path: Path) -> None:
 
 
 class RemoteStore(Store):
-    """A store behind an asynchronous fsspec client."""
+    """A store behind an asynchronous client. The arguments are those of `factory.get_store`."""
+
+    def __init__(self, authority: str, billing_project: str | None, authenticated: bool) -> None:
+        self._authority = authority
+        self._billing_project = billing_project
+        self._authenticated = authenticated
+
+    @classmethod
+    @abstractmethod
+    def normalize_url(cls, url: str) -> str:
+        """Return the canonical form of a user's URL, or raise `SettingsError`."""
+
+    @property
+    def _loop(self) -> Any:
+        return self._client.loop
 
     @cached_property
     def _client(self) -> Any:
@@ -111,7 +126,7 @@ class RemoteStore(Store):
 
     @abstractmethod
     def _create_client(self) -> Any:
-        """Import the client library, and return its file system object."""
+        """Import the client library, and return the client."""
 
     def _run_coroutine[Result](
         self, function: Callable[[], Awaitable[Result]], timeout: float | None
@@ -120,21 +135,33 @@ class RemoteStore(Store):
         import asyncio
 
         async def call_with_timeout() -> Result:
-            return await asyncio.wait_for(function(), timeout)
+            try:
+                async with asyncio.timeout(timeout) as deadline:
+                    return await function()
+            except TimeoutError as error:
+                seconds = timeout if deadline.expired() else READ_TIMEOUT_SECONDS
+                raise DatasetError(f"request timed out after {seconds:g} s") from error
 
-        loop = self._client.loop
+        loop = self._loop
         return wait_for_result(asyncio.run_coroutine_threadsafe(call_with_timeout(), loop))
 
     def format_error(self, error: BaseException, url: str) -> str:
-        if isinstance(error, FileNotFoundError):
-            return "there is no such file"
-        if isinstance(error, TimeoutError):
-            return "the server didn't answer in time"
-        return format_error(error)
+        return "no such file" if isinstance(error, FileNotFoundError) else format_error(error)
 
 
 class ObjectStore(RemoteStore):
     """What S3 and GCS have in common: paged listings, ranged downloads and verified uploads."""
+
+    scheme: ClassVar[str]
+
+    @classmethod
+    def normalize_url(cls, url: str) -> str:
+        # The message omits the URL, which may be invalid because it contains credentials.
+        if not _BUCKET_NAME.fullmatch(split_bucket_and_key(url)[0]):
+            raise SettingsError(
+                f"{cls.scheme}:// must be followed by a bucket name of letters, digits, . _ and -"
+            )
+        return f"{cls.scheme}://{url.partition('://')[2].rstrip('/')}"
 
     def split_url(self, url: str) -> tuple[str, str]:
         return super().split_url(url) if split_bucket_and_key(url)[1] else (url, "")
@@ -149,7 +176,7 @@ class ObjectStore(RemoteStore):
                     bucket, prefix, "" if recursive else "/", token
                 )
             except FileNotFoundError as error:
-                raise DatasetError(_MISSING_BUCKET_MESSAGE) from error
+                raise DatasetError(f"no such bucket: {self._authority}") from error
             for file in files:
                 if not file.name.endswith("/"):  # consoles mark a directory with an empty object
                     yield replace(file, name=file.name.removeprefix(prefix))
@@ -188,7 +215,10 @@ class ObjectStore(RemoteStore):
             file, lambda: self.get_first_part_size(url)
         )
         if not is_verified and self._has_reproducible_checksum(url, file):
-            raise DatasetError("the downloaded bytes don't match the checksum that the store lists")
+            raise DatasetError(
+                f"the {file.size:,} downloaded bytes don't match the checksum in the listing, "
+                f"{file.md5 or file.crc32c or file.etag}"
+            )
         with target.open("rb") as content:
             is_gzip = content.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
         if is_gzip and (self.stat(url) or file).content_encoding == "gzip":
@@ -221,7 +251,7 @@ class ObjectStore(RemoteStore):
                 lambda: clients.upload_object(self._client, url, content, **options), timeout
             )
         except FileNotFoundError as error:
-            raise DatasetError(_MISSING_BUCKET_MESSAGE) from error
+            raise DatasetError(f"no such bucket: {self._authority}") from error
 
     @abstractmethod
     def _build_upload_options(self, content_type: str) -> dict[str, Any]:

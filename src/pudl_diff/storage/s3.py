@@ -6,10 +6,7 @@ from typing import Any
 from pudl_diff.config import defaults
 from pudl_diff.errors import DatasetError
 from pudl_diff.storage import clients, object_store
-from pudl_diff.storage.base import (
-    ByteRange,
-    FileMetadata,
-)
+from pudl_diff.storage.base import ByteRange, FileMetadata
 from pudl_diff.storage.checksums import is_digest_etag
 from pudl_diff.storage.object_store import (
     ObjectStore,
@@ -17,17 +14,13 @@ from pudl_diff.storage.object_store import (
     format_range,
     split_bucket_and_key,
 )
-from pudl_diff.utilities.concurrency import (
-    MAX_CONCURRENT_RANGES,
-)
+from pudl_diff.utilities.concurrency import MAX_CONCURRENT_RANGES
 
 
 class S3Store(ObjectStore):
     """An S3 bucket. PUDL's public one is read anonymously, and others with ambient credentials."""
 
-    def __init__(self, bucket: str, *, authenticated: bool) -> None:
-        self._bucket = bucket
-        self._authenticated = authenticated
+    scheme = "s3"
 
     def _create_client(self) -> Any:
         from upath import UPath
@@ -37,12 +30,12 @@ class S3Store(ObjectStore):
             "read_timeout": object_store.READ_TIMEOUT_SECONDS,
             "max_pool_connections": 2 * MAX_CONCURRENT_RANGES,
         }
-        if self._bucket == defaults.PUBLIC_BUCKET:
+        if self._authority == defaults.PUBLIC_BUCKET:
             options["anon"] = not self._authenticated
             options["client_kwargs"] = {"region_name": defaults.PUBLIC_BUCKET_REGION}
             config["s3"] = {"addressing_style": "path"}  # no certificate matches a name with dots
         return UPath(
-            f"s3://{self._bucket}/", use_listings_cache=False, config_kwargs=config, **options
+            f"s3://{self._authority}/", use_listings_cache=False, config_kwargs=config, **options
         ).fs
 
     def _list_page(
@@ -88,7 +81,7 @@ class S3Store(ObjectStore):
             try:
                 etag = response.get("ETag", "").strip('"')
                 if pinned and pinned.etag and etag and etag != pinned.etag:
-                    raise DatasetError(f"got ETag {etag} instead of the listed {pinned.etag}")
+                    raise DatasetError(f"the response has ETag {etag}; expected {pinned.etag}")
                 return bytes(await response["Body"].read())
             finally:
                 response["Body"].close()

@@ -11,11 +11,7 @@ from pudl_diff.engine.spec import SIDES, Side
 from pudl_diff.engine.stages.base import PendingRows, RowGroupPair
 from pudl_diff.engine.stages.byte_identity import exclude_paired, find_aligned_pairs
 from pudl_diff.engine.stages.ordered_scan import compare_ordered_rows
-from pudl_diff.engine.stages.speculation import (
-    FramePair,
-    compare_aligned_rows,
-    prepare_result,
-)
+from pudl_diff.engine.stages.speculation import FramePair, compare_aligned_rows, prepare_result
 from pudl_diff.parquet.batches import RowRange
 from pudl_diff.utilities.arrays import POSITION_COLUMN
 from pudl_diff.utilities.concurrency import Commit, combine_commits, run_ordered
@@ -33,11 +29,11 @@ class AlignedStage:
     def run(self, pending: PendingRows, attempt: Attempt) -> PendingRows:
         """See `Stage.run`."""
         pairs = find_aligned_pairs(pending.row_groups, attempt.context)
-        compare_row_group_pairs(pairs, attempt)
+        _compare_row_group_pairs(pairs, attempt)
         return compare_ordered_rows(exclude_paired(pending.row_groups, pairs), attempt)
 
 
-def compare_row_group_pairs(pairs: Sequence[RowGroupPair], attempt: Attempt) -> None:
+def _compare_row_group_pairs(pairs: Sequence[RowGroupPair], attempt: Attempt) -> None:
     """Compare each of `pairs` row by row, and record the results in `attempt`."""
     context = attempt.context
     planner, columns = context.readers["left"].planner, context.tables["left"].fields
