@@ -9,6 +9,7 @@ from support.tables import write_dataset
 
 from pudl_diff.comparison.copies import copy_datasets
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError, SettingsError
@@ -33,7 +34,7 @@ def compare(build, tmp_path):
         output, options = Root.at(tmp_path / "report"), DiffOptions(tables=list(tables))
         with copy_datasets(Root.at(left), Root.at(build), output, options, **settings) as sides:
             on_copied()
-            return run_comparison(*sides, output, options).report
+            return run_comparison(*sides, output, ComparisonRequest(options)).report
 
     return compare
 

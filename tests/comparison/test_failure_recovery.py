@@ -15,7 +15,7 @@ from pudl_diff import ReportError, compare_datasets, open_report
 from pudl_diff.comparison.assemble import assemble_report
 from pudl_diff.comparison.compare import build_failed_table_report, compare_table
 from pudl_diff.comparison.plan import plan_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.dataset_report.dataset import SCHEMA_VERSION
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
@@ -76,7 +76,7 @@ def start_paused_command():
 
 def create_plan():
     left, right = (open_dataset(Root.at(name)) for name in ("old", "new"))
-    return plan_comparison(left, right, ReportDirectory(Root.at("out")), DiffOptions())
+    return plan_comparison(left, right, ReportDirectory(Root.at("out")), ComparisonRequest())
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

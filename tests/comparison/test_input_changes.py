@@ -6,6 +6,7 @@ from support.tables import write_table
 from pudl_diff.comparison.assemble import assemble_report
 from pudl_diff.comparison.compare import compare_table
 from pudl_diff.comparison.plan import plan_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
@@ -33,7 +34,7 @@ def roots(tmp_path):
 def compare_and_assemble(tmp_path, roots, change_inputs, **options):
     directory = ReportDirectory(Root.at(tmp_path / "out"))
     left, right = map(open_dataset, roots.values())
-    plan, tasks = plan_comparison(left, right, directory, DiffOptions(**options))
+    plan, tasks = plan_comparison(left, right, directory, ComparisonRequest(DiffOptions(**options)))
     results = [compare_table(task) for task in tasks]
     assert all(result.row_files for result in results)
     change_inputs()

@@ -4,7 +4,7 @@ import pytest
 from support.comparisons import build_table, compare_frames, compare_values
 
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import SettingsError
 from pudl_diff.insights import lineage as lineage_module
@@ -95,8 +95,9 @@ def test_comparison_reuses_the_lineage_of_the_first_readable_baseline_report(tmp
     (reports / "a-vs-b").mkdir(parents=True)
     (reports / "a-vs-b" / "pudl_diff_report.json").write_text("{")
     roots = [Root.at(tmp_path / name) for name in ("left", "right", "second")]
-    saved = run_comparison(*roots, DiffOptions())
+    saved = run_comparison(*roots, ComparisonRequest())
     assert (saved.report.verdict, saved.report.lineage) == ("parity", None)
     shutil.copytree(tmp_path / "report", reports / "c-vs-d")
-    assert run_comparison(*roots, DiffOptions()).report.lineage == lineage
-    assert run_comparison(*roots, DiffOptions(), lineage={"a": []}).report.lineage == {"a": []}
+    assert run_comparison(*roots, ComparisonRequest()).report.lineage == lineage
+    request = ComparisonRequest(lineage={"a": []})
+    assert run_comparison(*roots, request).report.lineage == {"a": []}

@@ -3,6 +3,7 @@
 import polars as pl
 
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
 from support.report_fixtures import write_dataset
@@ -15,7 +16,9 @@ def compare_frames(directory, left, right, *, key=("id",), lineage=None, **optio
         frames = {n: t if isinstance(t, bytes) else pl.DataFrame(t) for n, t in tables.items()}
         roots.append(Root.at(write_dataset(directory / side, frames, dict.fromkeys(tables, key))))
     output = Root.at(directory / "report")
-    return run_comparison(*roots, output, DiffOptions(**options), lineage=lineage)
+    return run_comparison(
+        *roots, output, ComparisonRequest(DiffOptions(**options), lineage=lineage)
+    )
 
 
 def build_table(values, **columns):

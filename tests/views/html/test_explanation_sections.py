@@ -9,7 +9,7 @@ from support.html_pages import PHONE_VIEWPORTS, upload_report
 from support.report_fixtures import MARKUP, write_dataset
 
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.report_directory.layout import REPORT_HTML
@@ -50,10 +50,8 @@ def report(tmp_path_factory):
             open_dataset(Root.at(left)),
             open_dataset(Root.at(right)),
             Root.at(directory / f"report-{right.name}"),
-            DiffOptions(),
+            ComparisonRequest(lineage=LINEAGE, history_roots=[saved.root] if saved else []),
             renderers=[render_html_files] if right == builds[-1] else [],
-            lineage=LINEAGE,
-            history_roots=[saved.root] if saved else [],
         )
     return saved
 
@@ -98,9 +96,8 @@ def test_history_notes_comparison_without_entry(open_report_page, report, tmp_pa
         left,
         right,
         Root.at(tmp_path / "report"),
-        DiffOptions(),
+        ComparisonRequest(history_roots=[report.root]),
         renderers=[render_html_files],
-        history_roots=[report.root],
     )
     assert saved.report.history.entry_label is None
     page = open_report_page(saved, "#table=noisy")
