@@ -4,10 +4,10 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from support.pudl_deploys import (
     add_report_to_build,
     list_published_reports,
@@ -15,15 +15,13 @@ from support.pudl_deploys import (
     read_files,
     upload_data,
 )
+from support.tables import run_command
 
 from pudl_diff.cli.deploy import main
 
 COMMAND = Path(sys.executable).with_name("pudl_diff_deploy")
 BRANCH = "branch-2026-09-16-0400-0123abcde-main"
-
-
-def invoke_command(*arguments):
-    return CliRunner().invoke(main, [str(argument) for argument in arguments])
+invoke_command = partial(run_command, command=main)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,10 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
-from click.testing import CliRunner
+from support import tables
 from support.history_series import compare_builds, get_tag, write_dataset, write_series
 
 from pudl_diff.cli.history import main
@@ -16,15 +17,12 @@ VERSIONS = [
     {"id": ["a", "null", None], HOSTILE: ["x", "y2", "z"]},
     {"id": ["null", None], HOSTILE: [HOSTILE, "z2"]},
 ]
+run_command = partial(tables.run_command, command=main)
 
 
 @pytest.fixture(scope="module")
 def builds(tmp_path_factory):
     return write_series(tmp_path_factory.mktemp("builds"), VERSIONS)[0].parent
-
-
-def run_command(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 def test_command_ranks_tables(builds):

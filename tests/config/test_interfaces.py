@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from typing import Literal
 
 import dagster as dg
 import pytest
+from pydantic.fields import FieldInfo
 from support.pudl_deploys import make_build, upload_data
 from support.tables import run_command, write_dataset
 
@@ -13,7 +15,7 @@ from pudl_diff.cli import deploy, diff
 from pudl_diff.config.options import DiffOptions, RunOptions
 from pudl_diff.deploy.run import run_deploy
 from pudl_diff.errors import SettingsError
-from pudl_diff.orchestration.config import PudlDiffConfig
+from pudl_diff.orchestration.config import PudlDiffConfig, create_options_config
 from pudl_diff.orchestration.deploy_job import DeployConfig, pudl_diff_deploy
 from pudl_diff.orchestration.pipeline.settings import SettingsResolver
 
@@ -102,6 +104,22 @@ def test_deploy_job_records_options(tmp_path):
     pudl_diff_deploy.execute_in_process(dg.RunConfig(ops={"deploy_reports": config}))
     report = open_report(build / "pudl_diff" / "v2026.8.0-vs-v2026.9.0").report
     assert report.options == DiffOptions(key=["id"], check_keys=True)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"), [(Literal["a", "b"], "a"), (list[Literal["a", "b"]] | None, ["a"])]
+)
+def test_new_option_with_choices_becomes_run_config(monkeypatch, annotation, value):
+    monkeypatch.setitem(RunOptions.model_fields, "new", FieldInfo(annotation=annotation))
+    config_class = create_options_config(["new"])
+
+    @dg.asset
+    def configured_value(config: config_class):
+        return config.new
+
+    run_config = {"ops": {"configured_value": {"config": {"new": value}}}}
+    result = dg.materialize_to_memory([configured_value], run_config=run_config)
+    assert result.output_for_node("configured_value") == value
 
 
 def test_inapplicable_option_is_rejected(tmp_path):

@@ -1,11 +1,7 @@
 """Series of builds: synthetic history entries, and real comparisons of small nightlies."""
 
-import json
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pudl_diff.comparison.local import run_comparison
 from pudl_diff.comparison.request import ComparisonRequest
@@ -13,6 +9,7 @@ from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.root import Root
 from pudl_diff.insights.history.loading import read_saved_history
 from pudl_diff.insights.history.series import BuildEntry, BuildIdentity
+from support.tables import write_dataset as write_keyed_dataset
 
 
 def get_tag(day):
@@ -39,20 +36,15 @@ def make_entry(day, change=None, *, baseline_day=None, run=0):
 
 def write_dataset(directory, tables, tag=None, *, key=("id",), run=0):
     """Write Arrow tables or dicts of columns, and a descriptor with `tag`."""
-    directory.mkdir(parents=True, exist_ok=True)
-    for name, columns in tables.items():
-        pq.write_table(pa.table(columns), directory / f"{name}.parquet")
-    descriptor = {
-        "id": f"{tag or directory.name}-{run}",
-        "git_sha": (tag or directory.name).encode().hex().rjust(40, "0")[::-1][:40],
-        "git_tags": [tag] if tag else [],
-        "resources": [
-            {"name": name, "path": f"{name}.parquet", "schema": {"primaryKey": list(key)}}
-            for name in tables
-        ],
-    }
-    (directory / "datapackage.json").write_text(json.dumps(descriptor))
-    return directory
+    label = tag or directory.name
+    return write_keyed_dataset(
+        directory,
+        tables,
+        dict.fromkeys(tables, key),
+        id=f"{label}-{run}",
+        git_sha=label.encode().hex().rjust(40, "0")[::-1][:40],
+        git_tags=[tag] if tag else [],
+    )
 
 
 def compare_builds(left, right, output=None, history=(), **options):

@@ -8,13 +8,11 @@ import zipfile
 from pathlib import Path
 from urllib.parse import unquote
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from pudl_diff.comparison.local import run_comparison
 from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
+from support.tables import write_dataset
 
 JSON = "pudl_diff_report.json"
 INDEX_PATHS = {"pudl_diff/index.html", "pudl_diff/pudl_diff_summary.txt"}
@@ -23,20 +21,13 @@ WRITES = "^(PUT|POST|DELETE)"
 
 def make_build(directory, tag, row_count, *, has_id=True):
     """Write a successful build. `plants` has `row_count` rows, and `codes` is constant."""
-    tables = directory / "parquet"
-    tables.mkdir(parents=True)
     ids = list(range(row_count))
-    pq.write_table(pa.table({"id": ids, "mw": [i * 1.5 for i in ids]}), tables / "plants.parquet")
-    pq.write_table(pa.table({"id": [1, 2], "fuel": ["gas", "sun"]}), tables / "codes.parquet")
-    descriptor = {
-        "id": f"{tag}-{row_count}" if has_id else None,
-        "git_tags": [tag],
-        "resources": [
-            {"name": name, "path": f"{name}.parquet", "schema": {"primaryKey": ["id"]}}
-            for name in ("plants", "codes")
-        ],
+    tables = {
+        "plants": {"id": ids, "mw": [i * 1.5 for i in ids]},
+        "codes": {"id": [1, 2], "fuel": ["gas", "sun"]},
     }
-    (tables / "datapackage.json").write_text(json.dumps(descriptor))
+    build_id, keys = f"{tag}-{row_count}" if has_id else None, dict.fromkeys(tables, ("id",))
+    write_dataset(directory / "parquet", tables, keys, id=build_id, git_tags=[tag])
     (directory / "success").touch()
     return directory
 

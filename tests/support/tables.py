@@ -36,7 +36,5 @@ def write_dataset(directory, tables, keys=None, **descriptor):
     return directory
 
 
-def run_command(*arguments):
-    return CliRunner().invoke(
-        main, [str(argument) for argument in arguments], catch_exceptions=False
-    )
+def run_command(*arguments, command=main):
+    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any, Self, TypeAliasType, TypeIs, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, TypeAliasType, TypeIs, Union, get_args, get_origin
 
 from pydantic import ByteSize, ConfigDict, Field, SkipValidation, TypeAdapter, ValidationError
 
@@ -175,6 +175,8 @@ def get_option_type(name: str) -> Any:
         origin, arguments = get_origin(annotation), get_args(annotation)
         if origin in (Annotated, Union):
             return simplify_type(arguments[0])
+        if origin is Literal:
+            return type(arguments[0])
         if origin in (list, dict):
             return origin[*map(simplify_type, arguments)]
         return annotation

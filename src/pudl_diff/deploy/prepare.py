@@ -1,4 +1,4 @@
-"""Filling the staging directory with the reports that a build publishes."""
+"""Staging the reports that a build publishes, which for a release are first computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

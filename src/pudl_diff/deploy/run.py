@@ -11,6 +11,7 @@ from pudl_diff.config.environment import get_pudl_output, get_setting
 from pudl_diff.config.options import DEPLOY_OPTIONS, DiffOptions, Location, reject_unknown_settings
 from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.datasets.root import Root
+from pudl_diff.deploy.history import require_own_history
 from pudl_diff.deploy.prepare import ReportPreparer
 from pudl_diff.deploy.publish import ReportPublisher
 from pudl_diff.deploy.staging import StagingDirectory
@@ -119,6 +120,7 @@ def _prepare_in_place(
     preparer: ReportPreparer, staging: StagingDirectory, *, dry_run: bool
 ) -> list[str]:
     preparer.stage_reports(staging, preparer.open_release_tables())
+    require_own_history(preparer.outputs, staging)
     staging.write_index_and_archive()
     staging.sync_to(preparer.outputs, preparer.log, dry_run=dry_run)
     return [str(preparer.outputs)]
