@@ -50,6 +50,8 @@ class TableTask:
     """The limit of the process, in bytes."""
     use_cache: bool = False
     """Whether downloads go through the persistent cache."""
+    has_key_override: bool = False
+    """Whether `right.declared` is from the `datapackage` option, so a new listing must keep it."""
 
     @property
     def name(self) -> str:
@@ -204,6 +206,7 @@ def _plan_tables(
             plan.directory,
             request.memory_limit,
             plan.use_cache,
+            has_key_override=right_source.name in declared or left_source.name in declared,
         )
         for left_source, right_source in pairs
     ]
