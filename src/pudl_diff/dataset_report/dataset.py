@@ -1,13 +1,20 @@
 """The JSON report of a dataset comparison."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import computed_field, field_validator, model_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    computed_field,
+    field_validator,
+    model_validator,
+)
 
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ReportModel
 from pudl_diff.dataset_report.history import HistorySummary
+from pudl_diff.dataset_report.migration import migrate_report
 from pudl_diff.dataset_report.table import (
     RuleMatch,
     SizeComparison,
@@ -185,18 +192,34 @@ class PudlDiffReport(ReportModel):
     """Each compared table, under its left-hand name, and each new table that is unreadable."""
     error: str | None = None
     """The error that failed the entire run, or null. A table's error is in its own report."""
+    # Set by migration, and not serialized: what an earlier format does not record.
+    has_manifest: bool = Field(True, exclude=True)
+    has_uncounted_selection: bool = Field(False, exclude=True)
+    ignores_descriptor_changes: bool = Field(False, exclude=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _migrate(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        return migrate_report(data, validate)
 
     @field_validator("schema_version")
     @classmethod
     def _validate_schema_version(cls, version: str) -> str:
-        if version.split(".")[0] != SCHEMA_VERSION.split(".")[0]:
-            raise ValueError(f"format {version} needs another release of pudl_diff")
+        if version.split(".")[0] != (major := SCHEMA_VERSION.split(".")[0]):
+            raise ValueError(
+                f"format {version} needs another release of pudl_diff; this one reads {major}.x"
+            )
         return version
 
     @model_validator(mode="after")
-    def _cites_its_own_rules(self) -> Self:
-        if any(match.rule >= len(self.options.rules.expected) for match in self.get_rule_matches()):
-            raise ValueError("it cites a rule that its options don't hold")
+    def _validate_rule_indices(self) -> Self:
+        rule_count = len(self.options.rules.expected)
+        for match in self.get_rule_matches():
+            if match.rule >= rule_count:
+                raise ValueError(
+                    f"rule index {match.rule} is out of range for options.rules.expected, "
+                    f"whose length is {rule_count}"
+                )
         return self
 
     @computed_field
@@ -224,9 +247,8 @@ class PudlDiffReport(ReportModel):
         """True when a selection excluded tables, or a table was compared under `where` or
         `columns`, so the verdict covers only the rest. Version 1.2.0 has no count of excluded
         tables, so there any selection makes it true."""
-        if self.schema_version.startswith("1.2."):
-            return bool(self.options.tables)
-        return self.unselected_table_count > 0 or any(
+        has_unselected_tables = self.unselected_table_count > 0 or self.has_uncounted_selection
+        return has_unselected_tables or any(
             table.applied_where is not None or table.selected_columns is not None
             for table in self.tables.values()
         )
@@ -252,9 +274,8 @@ class PudlDiffReport(ReportModel):
 
     @property
     def redefined_tables(self) -> list[str]:
-        """The tables whose declared key or units changed. Empty before version 1.3.0, whose
-        verdicts ignore descriptors."""
-        if self.schema_version.startswith(("1.1.", "1.2.")):
+        """The tables whose declared key or units changed, if that affects the verdict."""
+        if self.ignores_descriptor_changes:
             return []
         return [name for name, table in self.tables.items() if table.has_changed_meaning]
 

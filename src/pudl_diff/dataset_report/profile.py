@@ -3,7 +3,7 @@
 from typing import Literal
 
 from pudl_diff.config.rules import ReportModel
-from pudl_diff.dataset_report.table import RelativePath
+from pudl_diff.dataset_report.table import ColumnRename, RelativePath
 
 type RowChange = Literal["added", "changed", "removed"]
 type ValueKind = Literal["number", "time", "text", "other"]
@@ -121,11 +121,10 @@ class ColumnSet(ReportModel):
     """The rows in which all of these changed, whether or not other columns did."""
 
 
-class Rename(ReportModel):
-    """A removed column and an added one that contain mostly equal values."""
+class Rename(ColumnRename):
+    """A removed and an added column that contain mostly equal values, and were not compared."""
 
-    left: str
-    right: str
+    is_inferred: bool = True
     agreement: float
     """The estimated fraction of values that they share, row for row."""
 

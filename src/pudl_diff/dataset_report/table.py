@@ -1,9 +1,9 @@
 """The part of the JSON report that describes one table."""
 
 from pathlib import PurePosixPath, PureWindowsPath
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field, computed_field, model_validator
+from pydantic import AfterValidator, Field, computed_field
 
 from pudl_diff.config.rules import ChangeKind, ColumnTolerance, ReportModel
 from pudl_diff.dataset_report.history import TableHistory
@@ -35,7 +35,7 @@ type SkipReason = Literal[
 
 def _validate_relative_path(path: str) -> str:
     if not path or PureWindowsPath(path).anchor or ".." in PurePosixPath(path).parts:
-        raise ValueError(f"{path!r} is outside the report directory")
+        raise ValueError(f"path {path!r} is outside the report directory")
     return path
 
 
@@ -373,21 +373,8 @@ class TableDiffReport(SizeComparison):
     """How the change compares with earlier builds. Null unless the table is known to differ."""
     profile_path: RelativePath | None = None
     """The table's profile, relative to the report directory, or null if it has none."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate_warnings(cls, data: Any) -> Any:
-        """Format 1.2.0 stores only the messages."""
-        if not isinstance(data, dict) or "warning_details" in data:
-            return data
-        details = [
-            {
-                "kind": "no_descriptor" if str(m).startswith("No descriptor") else "other",
-                "message": m,
-            }
-            for m in data.get("warnings") or []
-        ]
-        return data | {"warning_details": details}
+    # Set by migration, and not serialized: the rules' tolerances, if `column_tolerances` has none.
+    unrecorded_tolerances: dict[str, ColumnTolerance] = Field({}, exclude=True)
 
     @computed_field
     @property

@@ -1,7 +1,7 @@
 """A table's two row files, with the kind of change of each row."""
 
 import tempfile
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import polars as pl
 from pudl_diff.config import defaults
 from pudl_diff.dataset_report.profile import SIDE_PREFIXES, RowChange
 from pudl_diff.engine import SIDES, ComparisonSpec, Side, TableComparison, Tolerance
+from pudl_diff.errors import ReportError
 from pudl_diff.parquet.reader import TableReader
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.table import Table
@@ -46,6 +47,12 @@ class RowFile:
         self._run_changes = np.array([change for change, _ in runs], np.str_)
         self._run_lengths = np.array([row_count for _, row_count in runs], np.int64)
         self._run_ends = self._run_lengths.cumsum()
+        self._pair_ends = (self._run_lengths * (self._run_changes == "changed")).cumsum()
+        if (recorded_count := int(self._run_lengths.sum())) < table.row_count:
+            raise ReportError(
+                f"The {side} row file has {table.row_count:,} rows; "
+                f"the table's profile records {recorded_count:,}"
+            )
 
     def count_rows(self, change: RowChange) -> int:
         """Return the number of rows of the kind `change`."""
@@ -86,6 +93,51 @@ class RowFile:
             self._reader.iter_frames(row_groups, self.table.fields, select_rows)
         ) as frames:
             yield from (frame for frame in frames if frame.height)
+
+    def find_rows(
+        self, columns: Collection[str], match_rows: Callable[[RowBatch], Mask], max_count: int
+    ) -> list[int]:
+        """Return the first `max_count` indices that `match_rows` selects, decoding `columns`."""
+        indices: list[int] = []
+        frames = self._reader.iter_frames(self.table.row_groups, list(columns), lambda f: f)
+        with closing(frames):
+            for frame in frames:
+                batch = RowBatch(frame, self._reader.aliases)
+                indices += batch.positions[match_rows(batch)][: max_count - len(indices)].tolist()
+                if len(indices) == max_count:
+                    break
+        return indices
+
+    def iter_rows(self, indices: Sequence[int]) -> Generator[RowBatch]:
+        """Yield the rows at `indices`, decoding only the row groups that contain them."""
+
+        def select_rows(frame: pl.DataFrame) -> RowBatch:
+            batch = RowBatch(frame, self._reader.aliases)
+            return batch.filter(np.isin(batch.positions, indices))
+
+        row_groups = [
+            group
+            for group in self.table.row_groups
+            if any(0 <= index - group.first_position < group.row_count for index in indices)
+        ]
+        return self._reader.iter_frames(row_groups, self.table.fields, select_rows)
+
+    def get_pair_index(self, index: int) -> int | None:
+        """Return the index among the changed rows of row `index`, or None if it is unmatched.
+
+        Both sides of a changed row have the same pair index.
+        """
+        run = int(self._find_runs(np.array(index)))
+        if self._run_changes[run] != "changed":
+            return None
+        return int(index - self._run_ends[run] + self._pair_ends[run])
+
+    def get_row_index(self, pair_index: int) -> int | None:
+        """Invert `get_pair_index`. Return None if the file is capped before that row."""
+        run = np.searchsorted(self._pair_ends, pair_index, side="right")
+        if run == len(self._pair_ends):
+            return None
+        return int(pair_index - self._pair_ends[run] + self._run_ends[run])
 
     def _find_runs(self, positions: Indices) -> Indices:
         return np.searchsorted(self._run_ends, positions, side="right")

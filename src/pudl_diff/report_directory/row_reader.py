@@ -1,6 +1,6 @@
 """Read all differing rows of a table from a report, left values beside right values."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from pudl_diff.analysis.conditions import RowPredicate
 from pudl_diff.dataset_report.profile import (
@@ -23,6 +22,7 @@ from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.engine import SIDES, ComparisonSpec, Side, TableComparison, Tolerance
 from pudl_diff.errors import ReportError, SettingsError, format_suggestion
 from pudl_diff.parquet.frames import split_frame
+from pudl_diff.parquet.polars_adapter import scan_frames
 from pudl_diff.parquet.rows import RowBatch, create_aliases
 from pudl_diff.parquet.table import Table
 from pudl_diff.parquet.text import cast_to_text
@@ -90,10 +90,10 @@ class DifferingRows:
     def count_rows(self) -> dict[RowKind, int]:
         """Return how many rows of each kind `iter_batches` yields. A row limit lowers them."""
         counts = dict.fromkeys(ROW_KINDS, 0)
-        if len(self._files) == len(SIDES):
-            counts["changed"] = min(file.count_rows("changed") for file in self._files.values())
+        if len(self.files) == len(SIDES):
+            counts["changed"] = min(file.count_rows("changed") for file in self.files.values())
         counts["paired"] = len(self._paired_indices["left"])
-        for side, file in self._files.items():
+        for side, file in self.files.items():
             change = UNMATCHED_CHANGES[side]
             paired_count = np.count_nonzero(self._paired_indices[side] < file.table.row_count)
             counts[change] = file.count_rows(change) - int(paired_count)
@@ -139,9 +139,9 @@ class DifferingRows:
 
     def read_rows(self, side: Side, change: RowChange | None = None) -> pl.LazyFrame:
         """Return the rows of one side, or those of the kind `change`, under the side's names."""
-        if side not in self._files:
+        if side not in self.files:
             return pl.LazyFrame()
-        rows = self._files[side].scan(CHANGE_COLUMN)
+        rows = self.files[side].scan(CHANGE_COLUMN)
         rows = rows.filter(pl.col(CHANGE_COLUMN) == change) if change else rows
         stored_names = {new: old for old, new in self._right_names.items() if side == "left"}
         return rows.select(
@@ -151,9 +151,9 @@ class DifferingRows:
 
     def read_labelled_rows(self) -> pl.LazyFrame:
         """Return the left rows and then the right rows, each with its side and kind of change."""
-        if not self._files:
+        if not self.files:
             return pl.LazyFrame(schema={_SOURCE_COLUMN: pl.String, CHANGE_COLUMN: pl.String})
-        scans = {side: file.scan(CHANGE_COLUMN) for side, file in self._files.items()}
+        scans = {side: file.scan(CHANGE_COLUMN) for side, file in self.files.items()}
         schemas = [rows.collect_schema() for rows in scans.values()]
         text_columns = [
             alias
@@ -173,7 +173,8 @@ class DifferingRows:
         )
 
     @cached_property
-    def _files(self) -> dict[Side, RowFile]:
+    def files(self) -> dict[Side, RowFile]:
+        """The row file of each side that has one."""
         if self._profile is None:
             key = self._table.key_columns
             return classify_rows(self._tables, key, self._aliases, self._scratch)
@@ -200,10 +201,10 @@ class DifferingRows:
         """Compares the columns that changed, under the report's tolerances."""
         options = self._saved.report.options
         tolerance = Tolerance(options.rtol, options.atol)
-        rule = options.resolve_table_rule(self._table.right_table_name)
+        overrides = self._table.unrecorded_tolerances | self._table.column_tolerances
         column_tolerances = {
             self._right_names.get(name, name): tolerance._replace(**t.model_dump(exclude_none=True))
-            for name, t in (rule.tolerance | self._table.column_tolerances).items()
+            for name, t in overrides.items()
         }
         left, right = self._tables["left"], self._tables["right"]
         names = [n for n in self._table.column_changes if n in left.fields and n in right.fields]
@@ -212,21 +213,21 @@ class DifferingRows:
 
     def _iter_frames(self, kind: RowKind) -> Generator[pl.DataFrame]:
         sides = _SIDES_BY_KIND[kind]
-        if not self._files.keys() >= set(sides):
+        if not self.files.keys() >= set(sides):
             return
         if kind == "paired":
             yield from self._iter_inferred_pairs()
         elif kind == "changed":
-            left, right = (self._files[side].iter_frames(kind, np.arange(0)) for side in sides)
+            left, right = (self.files[side].iter_frames(kind, np.arange(0)) for side in sides)
             with closing(left), closing(right):
                 yield from _zip_frames(left, right)
         else:
-            yield from self._files[sides[0]].iter_frames(kind, self._paired_indices[sides[0]])
+            yield from self.files[sides[0]].iter_frames(kind, self._paired_indices[sides[0]])
 
     def _iter_inferred_pairs(self) -> Iterator[pl.DataFrame]:
         if self._pairs_path:
             pairs = _read_pairs(self._pairs_path).drop(INDEX_COLUMNS.values())
-            for file in self._files.values():
+            for file in self.files.values():
                 pairs = pairs.cast(file.create_empty_frame().schema)
             yield from split_frame(pairs, READ_BUDGET.batch_bytes)
 
@@ -278,7 +279,7 @@ class DifferingRows:
 
     def _scan_kinds(self, kinds: tuple[RowKind, ...], where: str | None) -> pl.LazyFrame:
         """Return the rows of `kinds` side by side. The side that a row lacks is null."""
-        empty_frames = {side: file.create_empty_frame() for side, file in self._files.items()}
+        empty_frames = {side: file.create_empty_frame() for side, file in self.files.items()}
         templates = {
             f"{name} ({side})": empty_frames[side][SIDE_PREFIXES[side] + name]
             for side, name in self._list_columns()
@@ -295,7 +296,7 @@ class DifferingRows:
                     yield pl.DataFrame(columns)
 
         dtypes = {name: empty.dtype for name, empty in templates.items()}
-        return _scan_frames(generate_frames, pl.Schema({CHANGE_COLUMN: pl.String(), **dtypes}))
+        return scan_frames(generate_frames, pl.Schema({CHANGE_COLUMN: pl.String(), **dtypes}))
 
     def _find_unused_name(self, name: str) -> str:
         return self._find_unused_name(f"_{name}") if name in self._aliases else name
@@ -318,25 +319,6 @@ def _zip_frames(
         yield left.head(row_count).hstack(right.head(row_count))
         left = left.slice(row_count) if left.height > row_count else next(left_frames, None)
         right = right.slice(row_count) if right.height > row_count else next(right_frames, None)
-
-
-def _scan_frames(
-    generate_frames: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema
-) -> pl.LazyFrame:
-    """Return a lazy frame that calls `generate_frames` each time it is collected."""
-
-    def apply_query(
-        columns: list[str] | None, predicate: pl.Expr | None, max_rows: int | None, _: object
-    ) -> Iterator[pl.DataFrame]:
-        for frame in generate_frames():
-            rows = frame if max_rows is None else frame.head(max_rows)
-            max_rows = None if max_rows is None else max_rows - rows.height
-            rows = rows if predicate is None else rows.filter(predicate)
-            yield rows if columns is None else rows.select(columns)
-            if max_rows == 0:
-                return
-
-    return register_io_source(apply_query, schema=schema)
 
 
 def _requires_text(left_dtype: pl.DataType, right_dtype: pl.DataType) -> bool:

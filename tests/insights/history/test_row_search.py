@@ -123,7 +123,7 @@ def test_search_row_names_builds_without_row_files(builds, tmp_path):
     next(builds[4].rglob("plants_left_only.parquet")).write_bytes(b"damaged")
     limitations = list_limitations(tmp_path, {"id": 7})
     assert list(limitations) == [get_tag(1), get_tag(3), get_tag(4)]
-    assert all("gone" in limitations[get_tag(day)] for day in (1, 3))
+    assert all("not exist" in limitations[get_tag(day)] for day in (1, 3))
 
 
 @pytest.mark.parametrize("max_output_rows", [0, 1])
@@ -131,7 +131,7 @@ def test_search_row_names_capped_builds(tmp_path, max_output_rows):
     versions = [{"id": [1, 2], "mw": mw} for mw in ([1, 2], [10, 20])]
     write_series(tmp_path, versions, max_output_rows=max_output_rows)
     assert list_limitations(tmp_path, {"id": 2}) == {
-        get_tag(1): f"its row files are capped at {2 * max_output_rows} of 4 rows"
+        get_tag(1): f"the row files are capped at {2 * max_output_rows} of 4 rows"
     }
 
 

@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -14,24 +13,21 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pudl_diff.config import defaults
 from pudl_diff.dataset_report.profile import RowChange
+from pudl_diff.engine import SIDES, Side
 from pudl_diff.errors import ReportError, SettingsError, format_suggestion
 from pudl_diff.insights.history.series import BuildEntry
-from pudl_diff.parquet.reader import TableReader
-from pudl_diff.parquet.rows import RowBatch, create_aliases
-from pudl_diff.parquet.table import Table
+from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.report_directory.reader import SavedReport
-from pudl_diff.utilities.memory import MemoryBudget
+from pudl_diff.report_directory.row_files import RowFile
+from pudl_diff.report_directory.row_reader import DifferingRows
+from pudl_diff.utilities.arrays import Mask
 
 MAX_MATCH_COUNT = 100
 
-_BUDGET = MemoryBudget(defaults.DEFAULT_MEMORY_LIMIT // 4)
-
-type _Runs = list[tuple[RowChange, int]]
 type _Pair = tuple[RowChange, int | None, int | None]
-"""A kind of change, and its row's position in the left and in the right file."""
+"""A kind of change, and its row's index in the left and in the right file."""
 
 type Key = Mapping[str, str | None]
 """Values as text, by column name. None is null."""
@@ -73,78 +69,6 @@ class RowSearch:
     builds: list[BuildSearch]
 
 
-class RowFile:
-    """One side's differing rows. Renamed columns are addressed by their right-hand names."""
-
-    def __init__(self, path: Path, renames: Mapping[str, str]) -> None:
-        self._table = Table.from_file(path)
-        aliases = create_aliases(self._table.fields)
-        self._reader = TableReader(self._table, aliases, (), _BUDGET)
-        self._stored_names = {renames.get(name, name): name for name in aliases}
-        self._aliases = {name: aliases[stored] for name, stored in self._stored_names.items()}
-        self.row_count = self._table.row_count
-
-    def find_key(self, key: Key) -> list[int]:
-        """Return the positions of the rows with the values in `key`: one more than the limit.
-
-        Raises:
-            SettingsError: The file lacks a column of `key`, or a value is not of its type.
-        """
-        if missing := [name for name in key if name not in self._aliases]:
-            suggestion = format_suggestion(missing[0], list(self._aliases))
-            raise SettingsError(f"key column {missing[0]!r} is not in the table.{suggestion}")
-
-        def match_rows(rows: RowBatch) -> list[pl.Series]:
-            return [match_key_value(rows.get_column(n), n, value) for n, value in key.items()]
-
-        return self._find_positions(key, match_rows)
-
-    def find_counterparts(self, key_columns: list[str], rows: list[RowValues]) -> list[int]:
-        """Return the positions of the rows with the same key as one of `rows`."""
-        keys = {tuple(str(row[name]) for name in key_columns) for row in rows}
-
-        def match_rows(batch: RowBatch) -> list[pl.Series]:
-            columns = [_to_values(batch.get_column(name)) for name in key_columns]
-            return [pl.Series([tuple(map(str, key)) in keys for key in zip(*columns, strict=True)])]
-
-        return self._find_positions(key_columns, match_rows) if rows else []
-
-    def read_rows(self, positions: Collection[int]) -> dict[int, RowValues]:
-        """Return the rows at `positions`, decoding only the row groups that contain them."""
-        row_groups = [
-            group
-            for group in self._table.row_groups
-            if any(0 <= position - group.first_position < group.row_count for position in positions)
-        ]
-
-        def select_rows(frame: pl.DataFrame) -> dict[int, RowValues]:
-            batch = RowBatch(frame, self._aliases)
-            batch = batch.filter(np.isin(batch.positions, list(positions)))
-            columns = {name: _to_values(batch.get_column(name)) for name in self._aliases}
-            return {
-                int(position): {name: values[index] for name, values in columns.items()}
-                for index, position in enumerate(batch.positions)
-            }
-
-        batches = self._reader.iter_frames(row_groups, self._table.fields, select_rows)
-        return {position: row for batch in batches for position, row in batch.items()}
-
-    def _find_positions(
-        self, columns: Collection[str], match_rows: Callable[[RowBatch], list[pl.Series]]
-    ) -> list[int]:
-        stored_names = [self._stored_names[name] for name in columns]
-        frames = self._reader.iter_frames(self._table.row_groups, stored_names, lambda f: f)
-        positions: list[int] = []
-        with closing(frames):
-            for frame in frames:
-                batch = RowBatch(frame, self._aliases)
-                mask = np.logical_and.reduce([match.to_numpy() for match in match_rows(batch)])
-                positions += batch.positions[mask][: MAX_MATCH_COUNT + 1].tolist()
-                if len(positions) > MAX_MATCH_COUNT:
-                    break
-        return positions[: MAX_MATCH_COUNT + 1]
-
-
 def search_row_files(
     saved: SavedReport, name: str, key: Key, scratch: Path
 ) -> tuple[list[RowEvent], str | None]:
@@ -158,38 +82,30 @@ def search_row_files(
         PudlDiffError: A row file or the profile is missing or damaged.
     """
     table = saved.report.tables[name]
-    if table.row_diff is None or (counts := table.rows) is None:
-        raise ReportError("its rows were not compared")
-    renamed_columns = table.schema_diff.renamed_columns if table.schema_diff else []
-    files: list[RowFile | None] = []
-    for file, renames in (
-        (table.row_diff.left_only_parquet, {c.left: c.right for c in renamed_columns}),
-        (table.row_diff.right_only_parquet, {}),
-    ):
-        if file and not saved.root.stat(file.path):
-            raise ReportError(f"its row file {file.path} is gone")
-        files.append(RowFile(saved.fetch_local_file(file.path, scratch), renames) if file else None)
-    left, right = files
-    stored_count = sum(file.row_count for file in files if file)
+    if (counts := table.rows) is None:
+        raise ReportError(f"the rows of {name} were not compared")
+    for output in table.row_files:
+        if not saved.root.stat(output.path):
+            raise ReportError(f"row file {output.path} does not exist")
+    profile = saved.read_profile(name)
+    files = DifferingRows(saved, table, profile, scratch).files
+    stored_count = sum(file.table.row_count for file in files.values())
     expected_count = counts.added + counts.removed + 2 * counts.changed
     limitation = None
     if stored_count < expected_count:
-        limitation = f"its row files are capped at {stored_count:,} of {expected_count:,} rows"
-
-    left_matches, right_matches = _find_key_matches(files, key)
-    if max(len(left_matches), len(right_matches)) > MAX_MATCH_COUNT:
+        limitation = f"the row files are capped at {stored_count:,} of {expected_count:,} rows"
+    matches = _find_key_matches(files, key)
+    if limitation and not profile:  # a changed row would look added or removed
+        return [], limitation
+    if any(len(indices) > MAX_MATCH_COUNT for indices in matches.values()):
         limitation = f"over {MAX_MATCH_COUNT} rows match: name more key columns"
-        del left_matches[MAX_MATCH_COUNT:], right_matches[MAX_MATCH_COUNT:]
-    if not (left_matches or right_matches):
-        return [], limitation
-    if profile := saved.read_profile(name):
-        pairs = _pair_by_runs(left_matches, right_matches, profile.left_runs, profile.right_runs)
-    elif stored_count < expected_count:  # a changed row would look added or removed
-        return [], limitation
-    else:
-        pairs = _pair_by_key(left, right, left_matches, right_matches, table.key_columns)
-    old_rows = _read_rows(left, [position for _, position, _ in pairs])
-    new_rows = _read_rows(right, [position for _, _, position in pairs])
+    pairs = dict.fromkeys(
+        _find_pair(files, side, index)
+        for side, indices in matches.items()
+        for index in indices[:MAX_MATCH_COUNT]
+    )
+    old_rows = _read_rows(files.get("left"), [index for _, index, _ in pairs])
+    new_rows = _read_rows(files.get("right"), [index for _, _, index in pairs])
     events = []
     for (change, _, _), old, new in zip(pairs, old_rows, new_rows, strict=True):
         columns = [c for c in table.column_changes if old and new and old.get(c) != new.get(c)]
@@ -197,90 +113,45 @@ def search_row_files(
     return events, limitation
 
 
-def _find_key_matches(files: list[RowFile | None], key: Key) -> list[list[int]]:
+def _find_key_matches(files: Mapping[Side, RowFile], key: Key) -> dict[Side, list[int]]:
     """Return each file's matches. After a schema change, `key` may be valid for only one file."""
-    matches: list[list[int]] = []
+
+    def match_rows(rows: RowBatch) -> Mask:
+        masks = [match_key_value(rows.get_column(n), n, value) for n, value in key.items()]
+        return np.logical_and.reduce([mask.to_numpy() for mask in masks], dtype=np.bool_)
+
+    matches = {}
     errors = []
-    for file in files:
+    for side, file in files.items():
+        if not file.table.row_count:
+            continue
         try:
-            matches.append(file.find_key(key) if file and file.row_count else [])
+            if missing := [name for name in key if name not in file.table.fields]:
+                suggestion = format_suggestion(missing[0], list(file.table.fields))
+                raise SettingsError(f"key column {missing[0]!r} is not in the table.{suggestion}")
+            matches[side] = file.find_rows(key, match_rows, MAX_MATCH_COUNT + 1)
         except SettingsError as error:
-            matches.append([])
             errors.append(error)
-    if errors and len(errors) == sum(bool(file and file.row_count) for file in files):
+    if errors and not matches:
         raise errors[-1]
     return matches
 
 
-def _read_rows(file: RowFile | None, positions: list[int | None]) -> list[RowValues | None]:
-    rows = file.read_rows({p for p in positions if p is not None}) if file else {}
-    return [None if position is None else rows.get(position) for position in positions]
+def _find_pair(files: Mapping[Side, RowFile], side: Side, index: int) -> _Pair:
+    if (pair_index := files[side].get_pair_index(index)) is None:
+        return ("removed", index, None) if side == "left" else ("added", None, index)
+    left, right = (files[s].get_row_index(pair_index) if s in files else None for s in SIDES)
+    return "changed", left, right
 
 
-def _pair_by_runs(
-    left_matches: list[int], right_matches: list[int], left_runs: _Runs, right_runs: _Runs
-) -> list[_Pair]:
-    """Changed rows are in the same order in both files."""
-    pairs: list[_Pair] = []
-    for position in left_matches:
-        index = _get_changed_index(left_runs, position)
-        counterpart = None if index is None else _get_changed_position(right_runs, index)
-        pairs.append(("removed" if index is None else "changed", position, counterpart))
-    for position in right_matches:
-        index = _get_changed_index(right_runs, position)
-        counterpart = None if index is None else _get_changed_position(left_runs, index)
-        pairs.append(("added" if index is None else "changed", counterpart, position))
-    return list(dict.fromkeys(pairs))
-
-
-def _get_changed_index(runs: _Runs, position: int) -> int | None:
-    """Return the row's index among the changed rows, or None if it is of another kind."""
-    index = 0
-    for change, count in runs:
-        if position < count:
-            return index + position if change == "changed" else None
-        position -= count
-        index += count if change == "changed" else 0
-    raise ReportError("a row file has more rows than its profile records")
-
-
-def _get_changed_position(runs: _Runs, index: int) -> int | None:
-    """Return the position of the changed row `index`, or None if the file is capped before it."""
-    position = 0
-    for change, count in runs:
-        if change == "changed":
-            if index < count:
-                return position + index
-            index -= count
-        position += count
-    return None
-
-
-def _pair_by_key(
-    left: RowFile | None,
-    right: RowFile | None,
-    left_matches: list[int],
-    right_matches: list[int],
-    key_columns: list[str],
-) -> list[_Pair]:
-    """Format 1.1.0 has no profile: its changed rows are those whose key both files have."""
-    if not (left and right and key_columns):
-        removed: list[_Pair] = [("removed", position, None) for position in left_matches]
-        return [*removed, *(("added", None, position) for position in right_matches)]
-    rows = [*left.read_rows(left_matches).values(), *right.read_rows(right_matches).values()]
-    left_positions, right_positions = (
-        {
-            tuple(str(row[name]) for name in key_columns): position
-            for position, row in file.read_rows(file.find_counterparts(key_columns, rows)).items()
-        }
-        for file in (left, right)
-    )
-    pairs: list[_Pair] = [
-        ("changed" if key in right_positions else "removed", position, right_positions.get(key))
-        for key, position in left_positions.items()
-    ]
-    added = (position for key, position in right_positions.items() if key not in left_positions)
-    return [*pairs, *(("added", None, position) for position in added)]
+def _read_rows(file: RowFile | None, indices: list[int | None]) -> list[RowValues | None]:
+    rows: dict[int | None, RowValues] = {}
+    if file:
+        for batch in file.iter_rows([index for index in indices if index is not None]):
+            columns = {name: _to_values(batch.get_column(name)) for name in file.table.fields}
+            for offset, index in enumerate(batch.positions.tolist()):
+                rows[index] = {name: values[offset] for name, values in columns.items()}
+    return [rows.get(index) for index in indices]
 
 
 def _to_values(column: pl.Series) -> list[CellValue]:

@@ -18,7 +18,7 @@ from pudl_diff.utilities.formatting import format_count
 _LIMITATIONS: dict[RecordStatus, str] = {
     "new": "the table is new, so it has no row files",
     "dropped": "the table was dropped, so it has no row files",
-    "unverified": "its rows were not compared",
+    "unverified": "the table's rows were not compared",
 }
 
 
@@ -41,7 +41,7 @@ def search_row(history: History, directories: Sequence[Root], table: str, key: K
             limitation = _LIMITATIONS.get(record.status, schema_limitation)
             builds.append(BuildSearch(entry, [], limitation))
             continue
-        result = BuildSearch(entry, [], "the row files are gone, or under none of the paths")
+        result = BuildSearch(entry, [], "the row files do not exist under any of the paths")
         for saved in reports[entry.compared_at]:
             try:
                 result = _search_report(entry, saved, table, key)
