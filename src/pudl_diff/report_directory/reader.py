@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel, ValidationError
 
 from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.dataset_report.migration import migrate_profile
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import ReportError, format_validation_error
@@ -46,6 +47,8 @@ class SavedReport:
     root: Root
     missing_files: frozenset[str] = frozenset()
     """The relative paths of table files that are known to be absent."""
+    replaced_files: Mapping[str, bytes | None] = field(default_factory=dict)
+    """What `copy_to` writes instead of the stored file, by relative path. None omits the file."""
     _views: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -107,11 +110,11 @@ class SavedReport:
         )
 
     def read_profile(self, table: str) -> TableProfile | None:
-        """Return a table's profile, or None if it is identical, failed, missing or in 1.1.0."""
+        """Return a table's profile, or None if the report has none or lacks the file."""
         path = self.report.tables[table].profile_path
         if path is None or path in self.missing_files:
             return None
-        return _read_model(TableProfile, self.root, path)
+        return migrate_profile(_read_model(TableProfile, self.root, path))
 
     def read_sample(self, profile: TableProfile) -> pl.DataFrame | None:
         """Return the sample of differing rows that `profile` refers to, or None."""
@@ -143,13 +146,14 @@ class SavedReport:
         """
         copy, directory = replace(self, root=output), ReportDirectory(output)
         with directory.acquire_lock(), create_scratch_directory() as scratch:
-            names = [name for name in self._list_table_files() if name not in self.missing_files]
+            skipped_names = {*self.missing_files, *self.replaced_files}
+            names = [name for name in self._list_table_files() if name not in skipped_names]
             files = {name: Path(scratch, str(index)) for index, name in enumerate(names)}
             self.download_files(files)
             inputs = [self.root / name for name in (REPORT_JSON, *files)]
             require_inputs_preserved(directory, inputs)
             directory.clear_previous_run()
-            directory.write_files(files)
+            directory.write_files(files | {n: c for n, c in self.replaced_files.items() if c})
             delete_archived_duplicates(output)
             if validate:
                 validate(output)
@@ -194,7 +198,10 @@ class SavedReport:
 
 def _read_model[Model: BaseModel](model: type[Model], root: Root, name: str) -> Model:
     if (file := root.stat(name)) and file.size > MAX_JSON_BYTES:
-        raise ReportError(f"{root / name} is over the limit of {format_bytes(MAX_JSON_BYTES)}")
+        raise ReportError(
+            f"{root / name} has {format_bytes(file.size)}, "
+            f"which is over the limit of {format_bytes(MAX_JSON_BYTES)}"
+        )
     try:
         return model.model_validate_json(root.read(name).removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:

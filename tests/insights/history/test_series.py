@@ -72,11 +72,11 @@ def test_history_file_round_trips_arbitrary_names():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version":1', b'"version":2', "first line"),
+        (b'"version":1', b'"version":2', "header is"),
         (b"[1000]", b"[-1]", "row_counts"),
-        (b"[1000]", b"[1,2]", "differ in length"),
+        (b"[1000]", b"[1,2]", "expected 1 row_counts and sizes"),
         (b"[1000]", b"[" * 5000, "JSON"),
-        (b"}\n{", b"}" + b"\n" * 800 + b"{", "over 730 builds"),
+        (b"}\n{", b"}" + b"\n" * 800 + b"{", "800 builds; the limit is 730"),
     ],
     ids=["version", "negative", "lengths", "nesting", "lines"],
 )
@@ -97,7 +97,7 @@ def test_size_limit_rejects_large_file_and_drops_oldest_entries(monkeypatch):
     entries = [make_entry(day) for day in range(1, 21)]
     oversized = serialize_history(entries)
     monkeypatch.setattr(file, "MAX_HISTORY_BYTES", 3 * len(entries[0].serialized))
-    with pytest.raises(ReportError, match="expands to over the limit"):
+    with pytest.raises(ReportError, match="decompresses to over the limit"):
         HistoryParser().parse_file(oversized)
     assert HistoryParser().parse_file(serialize_history(entries)) == entries[-2:]
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pudl_diff.dataset_report.dataset import DatasetInfo, PudlDiffReport
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.insights.history.series import (
+    DIGEST_LENGTH,
     NIGHTLY_TAG_PATTERN,
     BuildEntry,
     BuildIdentity,
@@ -44,7 +45,8 @@ def identify_build(
     tags = dataset.git_tags or []
     # A commit that was built on several nights has the tag of each.
     nightly_tag = nightly_tag or max(filter(NIGHTLY_TAG_PATTERN.fullmatch, tags), default=None)
-    digest = hashlib.sha256(fingerprint.encode(errors="backslashreplace")).hexdigest()[:16]
+    digest = hashlib.sha256(fingerprint.encode(errors="backslashreplace")).hexdigest()
+    digest = digest[:DIGEST_LENGTH]
     basename = dataset.root.removesuffix("/parquet").rpartition("/")[2]
     label = nightly_tag or max(tags, default="") or (dataset.id or "")[:8] or basename
     return BuildIdentity(

@@ -67,9 +67,9 @@ class HistoryLoader:
         has_reports = self._add_directories(directories)
         if not has_reports and not errors:
             cause = (
-                f"it is neither a directory nor a {REPORT_JSON}"
+                f"the path is neither a directory nor a {REPORT_JSON}"
                 if root.store.is_missing_directory(root.url)
-                else "it contains no report"
+                else "the directory contains no report"
             )
             self._warnings.append(f"No history was read from {root}: {cause}.")
         return has_reports
@@ -97,7 +97,7 @@ class HistoryLoader:
     def _add_file(self, parent: Root, name: str) -> bool:
         try:
             if (file := parent.stat(name)) is None:
-                raise ReportError("it does not exist")
+                raise ReportError(f"the history file {name} does not exist")
             content = fetch_history_file(parent, file)
             self.series[(parent / name).url] = self._parser.parse_file(content)
         except PudlDiffError as error:

@@ -186,7 +186,7 @@ def inherit_history(
         )
     selected_keys = {entry.build.key for entry in select_entries(loader.series)}
     warnings += [
-        f"The history in {root} was not used: it is about other data."
+        f"The history in {root} was not used, because it matches neither dataset."
         for root in history_roots
         if root.url != output.url and (entries := loader.series.get(root.url))
         if entries[-1].build.key not in selected_keys
@@ -194,11 +194,11 @@ def inherit_history(
     if prefix == "nightly" and not _has_build(history, left.info):
         if history.entries:
             warnings.append(
-                f"The history has no entry for the baseline, {predecessor.label}. "
-                f"Its last entry is {history.entries[-1].build.label}."
+                f"The history has no entry for the baseline, {predecessor.public_label}. "
+                f"The last entry is {history.entries[-1].build.public_label}."
             )
         elif predecessor.is_nightly or policy.nightly_tag:
-            warnings.append(f"No history was found for the baseline, {predecessor.label}.")
+            warnings.append(f"No history was found for the baseline, {predecessor.public_label}.")
     recorded_roots = {str(side.root): side.info.root for side in (left, right)}
     return InheritedHistory(
         History(history.entries, tuple(redact_text(text, recorded_roots) for text in warnings)),
@@ -224,6 +224,7 @@ def record_history(
     if inherited.policy.adds_entry and is_series_comparison(report, is_nightly_job=is_nightly_job):
         entry = build_entry(report, inherited.build, inherited.predecessor, patterns)
         if is_consecutive(entry, entries):
+            entry = entry.redact_labels() if directory.producer == "asset" else entry
             entries = merge_entries([*entries, entry])
             entry_label = entry.build.label if any(e is entry for e in entries) else None
     store_history(directory, entries)

@@ -12,6 +12,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from pudl_diff.config.rules import ReportModel
 
 MAX_BUILD_COUNT = 730
+DIGEST_LENGTH = 16
 NIGHTLY_TAG_PATTERN = re.compile(r"nightly-\d{4}-\d\d-\d\d", re.ASCII)
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -37,6 +38,11 @@ class BuildIdentity(ReportModel):
     def is_nightly(self) -> bool:
         """Whether `key` is a nightly tag."""
         return NIGHTLY_TAG_PATTERN.fullmatch(self.key) is not None
+
+    @property
+    def public_label(self) -> str:
+        """`label`, or the start of the digest in `key` if `label` may be a directory's name."""
+        return self.label if self.id or self.is_nightly else self.key[-DIGEST_LENGTH:][:8]
 
 
 class TableRecord(NamedTuple):
@@ -90,7 +96,10 @@ class BuildEntry(ReportModel):
     @model_validator(mode="after")
     def _validate_lengths(self) -> Self:
         if not len(self.tables) == len(self.row_counts) == len(self.sizes):
-            raise ValueError("tables, row_counts and sizes differ in length")
+            raise ValueError(
+                f"expected {len(self.tables)} row_counts and sizes, one for each of tables, "
+                f"but found {len(self.row_counts)} and {len(self.sizes)}"
+            )
         return self
 
     @cached_property
@@ -108,6 +117,17 @@ class BuildEntry(ReportModel):
         """Orders nightlies by tag, and other builds by creation time or else comparison time."""
         timestamp = (self.build.created or self.compared_at).timestamp()
         return (0 if self.build.is_nightly else timestamp, self.build.key)
+
+    def redact_labels(self) -> BuildEntry:
+        """Return the entry with the `public_label` of both builds."""
+        builds = {
+            field: build.model_copy(update={"label": build.public_label})
+            for field, build in (("build", self.build), ("predecessor", self.predecessor))
+            if build.label != build.public_label
+        }
+        # `model_copy` would keep the cached `serialized`.
+        fields = {name: getattr(self, name) for name in BuildEntry.model_fields}
+        return BuildEntry(**fields | builds) if builds else self
 
     def get_record(self, table: str) -> TableRecord | None:
         """Return what happened to `table`, or None if neither build has it."""
