@@ -36,7 +36,7 @@ def test_read_lineage_rejects_invalid_content(tmp_path, content, expected_messag
 
 def test_read_lineage_rejects_a_missing_or_large_file(tmp_path, monkeypatch):
     location = Root.at(tmp_path / "lineage.json")
-    with pytest.raises(SettingsError, match="no such file"):
+    with pytest.raises(SettingsError, match="does not exist"):
         read_lineage(location)
     (tmp_path / "lineage.json").write_text('{"a": ["c", "b", "c"]}', encoding="utf-8-sig")
     assert read_lineage(location) == {"a": ["b", "c"]}

@@ -97,7 +97,7 @@ def read_lineage(location: Root) -> dict[str, list[str]]:
     parent, name = location.split()
     try:
         if (file := parent.stat(name)) is None:
-            raise SettingsError("no such file")
+            raise SettingsError("the file does not exist")
         if file.size > MAX_LINEAGE_BYTES:
             raise SettingsError(f"the file is over the limit of {format_bytes(MAX_LINEAGE_BYTES)}")
         return validate_lineage(json.loads(parent.read(name), object_pairs_hook=_build_object))
