@@ -63,7 +63,7 @@ def test_command_states_unsearched_builds(builds, tmp_path):
         shutil.copytree(builds / get_tag(3), tmp_path / "last"), "--key", "id=a"
     ).output
     assert "1 change. Searched 2 of 3 builds." in output
-    assert f"Not fully searched: {get_tag(1)}: the row files are gone" in output
+    assert f"Not fully searched: {get_tag(1)}: the row files do not exist" in output
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,10 @@ def test_command_rejects_path_without_reports(tmp_path):
 
 def test_command_rejects_missing_path(tmp_path):
     result = run_command(tmp_path / "typo")
-    assert (result.exit_code, "typo: it is neither a directory nor" in result.output) == (2, True)
+    assert (result.exit_code, "typo: the path is neither a directory nor" in result.output) == (
+        2,
+        True,
+    )
 
 
 @pytest.mark.parametrize("option", [["--table", "plants"], ["--key", "id=1"]])

@@ -103,8 +103,8 @@ def _add_html_report(saved: SavedReport) -> None:
         raise SettingsError("For --html of a remote report, pass -o with a directory to copy it to")
     directory = ReportDirectory(saved.root)
     # A copy without the subdirectory has lost its manifest, and may have the complete page.
-    has_lost_manifest = saved.missing_files or not (
-        saved.root.stat(MANIFEST_PATH) or saved.report.schema_version.startswith("1.1.")
+    has_lost_manifest = saved.missing_files or (
+        saved.report.has_manifest and not saved.root.stat(MANIFEST_PATH)
     )
     if has_lost_manifest and directory.is_untracked_file(REPORT_HTML):
         _print_untracked_file_note(saved, REPORT_HTML)
