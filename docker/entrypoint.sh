@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compare a finished PUDL build with its baselines, save the reports with it, and deploy them.
-# Exits with the code of the first step that failed. docs/batch.md lists the variables.
+# Exits with the code of the first step that failed. docs/cluster.md lists the variables.
 set -euo pipefail
 
 : "${PUDL_GCS_OUTPUT:?must name the build, as in gs://builds.catalyst.coop/<build ID>}"

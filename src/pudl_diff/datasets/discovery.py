@@ -1,4 +1,4 @@
-"""Assigning the files under a root to tables. docs/tables.md states the rules."""
+"""Assigning the files under a root to tables. docs/storage.md states the rules."""
 
 import re
 from collections import defaultdict

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.insights.findings import Finding, list_findings
-from pudl_diff.insights.findings.constants import describe_constant
 from pudl_diff.insights.findings.model import FindingKind, Severity
 from pudl_diff.insights.findings.pairs import SUGGESTED_KEY
 from pudl_diff.insights.findings.table import EXPECTED_CHANGE, NO_DESCRIPTOR
@@ -163,7 +162,7 @@ class Explanation:
 
     @cached_property
     def _grouping(self) -> Grouping:
-        return find_change_groups(self.saved.report, self._profiles, describe_constant)
+        return find_change_groups(self.saved.report, self._profiles)
 
     @cached_property
     def _ungrouped_findings(self) -> dict[str, list[Finding]]:

@@ -285,3 +285,7 @@ def test_count_frequencies_weights_each_kind_by_sampling_rate():
         ]
     )
     assert frequencies.values == [("wind", 0, 300), ("gas", 1, 110), ("coal", 11, 0)]
+
+
+def test_narrow_log_axis_has_several_ticks():
+    assert len(build_axis([2, 2, 60]).compute_ticks()) >= 2

@@ -62,7 +62,7 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     columns_with_pattern = [
         column
         for column in columns[MAX_DESCRIBED_COLUMNS:]
-        if (column.factor or column.shift_seconds) and describe_constant(column)
+        if column.factor or column.shift_seconds
     ]
     described = columns[:MAX_DESCRIBED_COLUMNS] + columns_with_pattern[:MAX_DESCRIBED_COLUMNS]
     for column in described:

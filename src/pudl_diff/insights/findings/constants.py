@@ -1,9 +1,8 @@
 """Descriptions of a constant factor, offset or time shift that don't overstate its precision."""
 
-from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Context, Decimal
 
-from pudl_diff.dataset_report.profile import ColumnProfile, Constant
+from pudl_diff.dataset_report.profile import ColumnProfile
 from pudl_diff.utilities.formatting import format_count
 
 _TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
@@ -17,8 +16,8 @@ def describe_constant(column: ColumnProfile) -> tuple[int, str] | None:
         (column.offset, _describe_offset),
         (column.shift_seconds, _describe_shift),
     ):
-        if constant and (precision := _determine_precision(column, constant)):
-            return constant.count, describe(constant.value) + _QUALIFIERS[precision]
+        if constant:
+            return constant.count, describe(constant.value) + _QUALIFIERS[constant.precision]
     return None
 
 
@@ -32,39 +31,6 @@ def format_upper_bound(value: float, digits: int) -> str:
     decimal = Decimal(f"{value:.{15 if value.is_integer() else 10}g}")  # Drops subtraction error.
     precision = max(digits, decimal.adjusted() + 1) if value < 1e15 else digits
     return format_number(float(Context(precision, ROUND_CEILING).plus(decimal)), digits)
-
-
-def _determine_precision(column: ColumnProfile, constant: Constant) -> str | None:
-    """Return the precision of `constant`, or None if the column's examples contradict it.
-
-    Only a constant from a format before 1.3.0 is approximate, and needs this check.
-    """
-    if constant.precision != "approximate":
-        return constant.precision
-    if constant.value == 0:
-        return "exact"
-    errors = []
-    for example in column.examples:
-        if example.left is None or example.right is None:
-            continue
-        try:
-            left, right = (_parse_value(text, column) for text in (example.left, example.right))
-            expected = left * constant.value if constant is column.factor else left + constant.value
-            errors.append(abs((right - expected) / (right - left)))
-        except ValueError, ZeroDivisionError:
-            return "approximate"
-    mismatch_count = sum(not error <= 1e-6 for error in errors)
-    if mismatch_count > min(column.examined - constant.count, len(errors) - 1):
-        return None
-    is_verified = sum(error <= 1e-12 for error in errors) == constant.count
-    return "exact" if is_verified else "approximate"
-
-
-def _parse_value(text: str, column: ColumnProfile) -> float:
-    if column.kind != "time":
-        return float(text)
-    timestamp = datetime.fromisoformat(text)
-    return timestamp.replace(tzinfo=timestamp.tzinfo or UTC).timestamp()
 
 
 def _describe_factor(factor: float) -> str:

@@ -135,11 +135,8 @@ def summarize_schema_changes(table: TableDiffReport) -> list[str]:
 
 
 def _get_renames(schema: SchemaDiffSummary, profile: TableProfile | None) -> list[ColumnRename]:
-    """Return the renamed columns. Format 1.2.0 stores them in the profile."""
-    return schema.renamed_columns or [
-        ColumnRename(left=rename.left, right=rename.right, is_inferred=True)
-        for rename in (profile.renames if profile else [])
-    ]
+    """Return the renamed columns, compared or not."""
+    return [*schema.renamed_columns, *(profile.renames if profile else [])]
 
 
 def _describe_type_changes(schema: SchemaDiffSummary) -> Iterator[Finding]:

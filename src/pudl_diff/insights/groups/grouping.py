@@ -12,7 +12,7 @@ from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.insights.groups.model import MIN_GROUP_TABLES, ChangeGroup, ChangeGroupKind
-from pudl_diff.insights.groups.values import ChangedColumn, ConstantCheck, group_value_changes
+from pudl_diff.insights.groups.values import ChangedColumn, group_value_changes
 
 # As among tables, a loss of data ranks above a change, and a change above an addition.
 _SEVERITY: dict[ChangeGroupKind, int] = {
@@ -38,9 +38,7 @@ class _SchemaChange(NamedTuple):
     types: tuple[str, ...] = ()
 
 
-def find_change_groups(
-    report: PudlDiffReport, profiles: Mapping[str, TableProfile], has_constant: ConstantCheck
-) -> Grouping:
+def find_change_groups(report: PudlDiffReport, profiles: Mapping[str, TableProfile]) -> Grouping:
     """Group the changes of `report`. A table that `profiles` lacks has only its schema grouped."""
     tables = {n: t for n, t in report.tables.items() if t.success and not t.is_identical}
     groups, uncovered_tables = _group_schema_changes(tables)
@@ -50,7 +48,7 @@ def find_change_groups(
         for column in _list_changed_columns(name, profile):
             columns_by_name[column.profile.name].append(column)
     for columns in columns_by_name.values():
-        groups += group_value_changes(columns, has_constant)
+        groups += group_value_changes(columns)
         uncovered_tables.update(column.table for column in columns if column.remaining_count)
 
     year_groups = _group_new_years(profiles)

@@ -9,8 +9,6 @@ from pudl_diff.dataset_report.profile import ColumnProfile, Constant, ValuePair
 from pudl_diff.insights.groups.model import MIN_GROUP_TABLES, ChangeGroup, ChangeGroupKind
 
 type Transition = tuple[str | None, str | None]
-type ConstantCheck = Callable[[ColumnProfile], object]
-"""Returns a true value if a column has a constant that its examples don't contradict."""
 
 _PRECISIONS = ("exact", "rounded", "approximate")
 _RELATIVE_ERROR = Fraction(1, 10**12)
@@ -56,13 +54,11 @@ class ChangedColumn:
         }
 
 
-def group_value_changes(
-    columns: Sequence[ChangedColumn], has_constant: ConstantCheck
-) -> Iterator[ChangeGroup]:
+def group_value_changes(columns: Sequence[ChangedColumn]) -> Iterator[ChangeGroup]:
     """Yield the groups among the equally named `columns`, and assign their cells to them."""
     yield from _group_nulls(columns, "became_null", lambda p: p.to_null, lambda t: t[1] is None)
     yield from _group_nulls(columns, "were_null", lambda p: p.from_null, lambda t: t[0] is None)
-    yield from _group_constants(columns, has_constant)
+    yield from _group_constants(columns)
     yield from _group_text_changes(columns, "case_only", lambda profile: profile.case_only)
     yield from _group_text_changes(columns, "space_only", lambda profile: profile.space_only)
     yield from _group_pairs(columns)
@@ -102,16 +98,14 @@ def _group_text_changes(
             column.assign_cells(count, _has_values)
 
 
-def _group_constants(
-    columns: Sequence[ChangedColumn], has_constant: ConstantCheck
-) -> Iterator[ChangeGroup]:
+def _group_constants(columns: Sequence[ChangedColumn]) -> Iterator[ChangeGroup]:
     candidates: dict[tuple[str, float], dict[ChangedColumn, Constant]] = defaultdict(dict)
     other_columns = []
     for column in columns:
         profile = column.profile
         constants = {"factor": profile.factor, "offset": profile.offset}
         constants["shift"] = profile.shift_seconds
-        if not has_constant(profile):
+        if not (profile.factor or profile.offset or profile.shift_seconds):
             other_columns += [column] if profile.kind == "number" else []
         elif operation := next((name for name, value in constants.items() if value), None):
             constant = constants[operation]

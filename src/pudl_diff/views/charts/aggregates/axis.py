@@ -159,9 +159,8 @@ class Axis:
         if self.scale == "time":
             values, labels = self._compute_time_ticks()
         else:
-            values = (
-                self._compute_log_ticks() if self.scale == "log" else self._compute_linear_ticks()
-            )
+            values = self._compute_log_ticks() if self.scale == "log" else []
+            values = values if len(values) > 1 else self._compute_linear_ticks()
             labels = self._format_ticks(values)
         positions = self.compute_positions(np.array(values, dtype=np.float64)).round(3).tolist()
         return dict(zip(positions, map(self._append_unit, labels), strict=True))
