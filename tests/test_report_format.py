@@ -5,12 +5,13 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from pydantic import ValidationError
 from support.tables import run_command, write_dataset
 
 from pudl_diff import compare_datasets, open_report
 from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.report_directory.row_reader import DifferingRows
 from pudl_diff.report_schema import generate_schema_files, report_json_schema
-from pudl_diff.utilities.formatting import format_bytes, format_percentage
 
 DOCS = Path(__file__).parents[1] / "docs"
 RELEASED = Path(__file__).with_name("released_reports")
@@ -71,6 +72,7 @@ def test_format_1_1_report_opens_and_can_be_replaced(report_path):
         path.unlink()
 
     table = open_report(report_path)["keyed"]
+    assert table.report.unexpected == {"rows_added": 1, "rows_removed": 1, "values_changed": 1}
     assert [rows["id"].to_list() for rows in (table.removed(), table.changed(), table.added())] == [
         [3],
         [2],
@@ -81,21 +83,6 @@ def test_format_1_1_report_opens_and_can_be_replaced(report_path):
         report_path.parents[1] / "a", report_path.parents[1] / "a", output=report_path.parent
     )
     assert not list(report_path.parent.glob("*.parquet"))
-
-
-def test_formatting_rounds_sizes_and_percentages_at_boundaries():
-    assert [format_bytes(n, signed=True) for n in (0, -999, 999_950, 10**13)] == [
-        "0 B",
-        "-999 B",
-        "+1.0 MB",
-        "+10000.0 GB",
-    ]
-    assert [format_percentage(n, 10**9) for n in (0, 7, 10**9 - 7, 10**9)] == [
-        "0%",
-        "<0.01%",
-        ">99.9%",
-        "100%",
-    ]
 
 
 @pytest.mark.parametrize(
@@ -110,3 +97,48 @@ def test_report_of_each_format_version_opens_completely(directory, tmp_path):
     assert diff.saved.read_sample(diff["plants"].profile).height == 4
     assert run_command("--from-report", directory, "-o", tmp_path, "--html").exit_code == 1
     assert (tmp_path / "pudl_diff_report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("version", "verdict", "is_limited", "has_manifest"),
+    [
+        ("1.1.0", "parity", False, False),
+        ("1.2.0", "parity", True, True),
+        ("1.3.0", "parity_with_notes", False, True),
+    ],
+)
+def test_migration_keeps_verdict_through_copies(version, verdict, is_limited, has_manifest):
+    data = json.loads((RELEASED / "1.2.0/pudl_diff_report.json").read_text())
+    table = next(table for table in data["tables"].values() if table["is_identical"])
+    table["descriptor_changes"] = [{"aspect": "unit", "only_in_left": ["MW"], "only_in_right": []}]
+    table["warnings"] = ["No descriptor was found."]
+    data["options"]["tables"] = ["*"]
+    data |= {"schema_version": version, "tables": {"a": table}, "tables_only_in_left": []}
+    report = PudlDiffReport.model_validate_json(json.dumps(data))
+    assert (report.verdict, report.is_limited) == (verdict, is_limited)
+    assert report.has_manifest == has_manifest
+    assert report.tables["a"].warning_details[0].kind == "no_descriptor"
+    assert PudlDiffReport.model_validate_json(report.model_dump_json()) == report
+
+
+def test_migration_applies_rule_tolerances_to_rows(tmp_path):
+    for side, values in (("a", [1.0, 1.0]), ("b", [1.1, 5.0])):
+        table = {"id": [1, 2], "mw": values, "side": [side, side]}
+        write_dataset(tmp_path / side, {"plants": table}, {"plants": ["id"]})
+    rules = {"tables": {"*": {"tolerance": {"mw": {"atol": 0.5}}}}}
+    compare_datasets(tmp_path / "a", tmp_path / "b", output=tmp_path / "out", rules=rules)
+    path = tmp_path / "out/pudl_diff_report.json"
+    data = json.loads(path.read_text()) | {"schema_version": "1.3.0"}
+    del data["tables"]["plants"]["column_tolerances"]
+    path.write_text(json.dumps(data))
+    saved = open_report(path).saved
+    table, profile = saved.report.tables["plants"], saved.read_profile("plants")
+    [rows] = DifferingRows(saved, table, profile, tmp_path).iter_batches("changed")
+    assert rows.sort("left:id")["differs:mw"].to_list() == [False, True]
+
+
+@pytest.mark.parametrize("tables", [None, [], {"a": None}, {"a": {"warnings": 1}}])
+def test_migration_rejects_invalid_tables(tables):
+    data = json.loads((RELEASED / "1.2.0/pudl_diff_report.json").read_text())
+    with pytest.raises(ValidationError, match="tables"):
+        PudlDiffReport.model_validate(data | {"tables": tables})

@@ -63,7 +63,7 @@ class TableHistory(ReportModel):
     median_row_count: int | None = None
     """The median of its differing rows in the builds in which it changed, or null without any."""
     unchanged_build_count: int = 0
-    """The consecutive builds before this one in which it did not change, in the whole history."""
+    """The consecutive builds before this one in which it did not change, in all the history."""
     unusual_columns: list[str] = []
     """The columns whose values changed for `reason`."""
     unusual_kinds: list[Literal["rows_added", "rows_removed", "schema"]] = []

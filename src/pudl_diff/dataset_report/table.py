@@ -166,7 +166,7 @@ class _ComparedRows(ReportModel):
     only_in_right_count: int
     """Added rows: those with no counterpart on the left. Surplus copies count."""
     is_upper_bound: bool = False
-    """True when too many rows were near each other to match in full, so fewer may differ."""
+    """True when too many rows were within tolerance to match in full, so fewer may differ."""
 
 
 class PkRowDiffSummary(_ComparedRows):
@@ -280,9 +280,9 @@ class KeyInfo(ReportModel):
     """Columns of a declared key that only one side has, when that leaves no usable key. Rows
     that agree on the other columns then prove nothing, so rules cannot make the table pass."""
     left_check: KeyCheck | None = None
-    """Faults of the key on the left, if `check_keys` was set."""
+    """Duplicate and null keys on the left, if `check_keys` was set."""
     right_check: KeyCheck | None = None
-    """Faults of the key on the right, if `check_keys` was set."""
+    """Duplicate and null keys on the right, if `check_keys` was set."""
 
 
 class DescriptorChange(ReportModel):

@@ -65,8 +65,11 @@ def _read_side(saved: SavedReport, name: str, side: str, limit: int) -> pl.DataF
         differing = row_file and Table.from_file(
             saved.fetch_local_file(row_file.path, Path(scratch))
         )
-        if (differing.row_count if differing else 0) != differing_row_count:
-            raise DatasetError("the report's row file is capped by max_output_rows")
+        if (stored_count := differing.row_count if differing else 0) != differing_row_count:
+            raise DatasetError(
+                f"The {side} row file of {name} is capped by max_output_rows at "
+                f"{stored_count:,} of {differing_row_count:,} rows"
+            )
         loader = FileLoader()
         original = Table(
             [
@@ -86,8 +89,8 @@ def _read_side(saved: SavedReport, name: str, side: str, limit: int) -> pl.DataF
             {c: left_names.get(c, c) for c in predicate.columns} if predicate else {}
         )
         required_columns = {*columns, *predicate_columns.values()}
-        if not required_columns <= aliases.keys():
-            raise DatasetError(f"{source.recorded_path} no longer has the same columns")
+        if missing := sorted(required_columns - aliases.keys()):
+            raise DatasetError(f"{source.recorded_path} no longer has the column {missing[0]!r}")
         predicate_aliases = {name: aliases[stored] for name, stored in predicate_columns.items()}
 
         compared_row_count = table.rows.unchanged + differing_row_count
@@ -103,8 +106,11 @@ def _read_side(saved: SavedReport, name: str, side: str, limit: int) -> pl.DataF
 
         original = original.exclude_columns(aliases.keys() - required_columns)
         rows = _read_filtered_rows(original, aliases, sample_batch)
-        if sum(matching_row_counts) != compared_row_count:
-            raise DatasetError(f"{source.recorded_path} no longer has the rows that were compared")
+        if (row_count := sum(matching_row_counts)) != compared_row_count:
+            raise DatasetError(
+                f"{source.recorded_path} has {row_count:,} rows to compare; "
+                f"the report records {compared_row_count:,}"
+            )
         if differing:
             rows = _subtract_rows(rows, differing, aliases)
     rows = rows.select(aliases[column] for column in columns)
@@ -130,12 +136,16 @@ def _find_compared_source(saved: SavedReport, name: str, side: str) -> TableSour
     if dataset.error:
         raise DatasetError(dataset.error)
     source = dataset.tables.get(table_name)
-    if (
-        not is_same_build(dataset.info, info, Strictness.SAME_ID)
-        or source is None
-        or source.size_bytes != size_bytes
-    ):
-        raise DatasetError(f"{info.root} now contains another build")
+    if not is_same_build(dataset.info, info, Strictness.SAME_ID):
+        raise DatasetError(
+            f"{info.root} now contains another build: id {dataset.info.id}, expected {info.id}"
+        )
+    if source is None or source.size_bytes != size_bytes:
+        actual = f"has {source.size_bytes} bytes" if source else "is missing"
+        raise DatasetError(
+            f"{info.root} now contains another build: {table_name} {actual}, "
+            f"expected {size_bytes} bytes"
+        )
     if was_written_since(source, datetime.fromisoformat(report.created).timestamp()):
         raise DatasetError(f"{source.recorded_path} was written after the report")
     if not is_identifiable(dataset):

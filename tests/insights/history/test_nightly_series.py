@@ -26,7 +26,7 @@ def write_build(directory, day, tag):
     return directory
 
 
-def test_last_nightly_report_has_whole_series(s3, gcs, tmp_path, monkeypatch):
+def test_last_nightly_report_has_complete_series(s3, gcs, tmp_path, monkeypatch):
     public, builds = (
         s3.create_bucket(defaults.PUBLIC_BUCKET),
         gcs.create_bucket("builds.catalyst.coop"),

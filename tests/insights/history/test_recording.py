@@ -16,14 +16,14 @@ from support.history_series import (
 
 from pudl_diff.api.history import open_history
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.root import Root
 from pudl_diff.insights.history.loading import read_saved_history
 from pudl_diff.insights.history.recording import HistoryPolicy
 from pudl_diff.report_directory.layout import HISTORY_PATH, REPORT_JSON
 
 TAGS = [get_tag(day) for day in range(1, 4)]
-RELEASED_REPORTS = Path(__file__).parents[1] / "released_reports"
+RELEASED_REPORTS = Path(__file__).parents[2] / "released_reports"
 
 
 def make_plants(value):
@@ -87,7 +87,7 @@ def test_nightly_job_adds_entry_unless_baseline_is_release(tmp_path, tag, expect
     left = write_dataset(tmp_path / "left", {"plants": make_plants(0)}, tag)
     roots = map(Root.at, (left, write_next_build(tmp_path, None), tmp_path / "report"))
     policy = HistoryPolicy(nightly_tag=get_tag(4))
-    saved = run_comparison(*roots, DiffOptions(), history_policy=policy)
+    saved = run_comparison(*roots, ComparisonRequest(history_policy=policy))
     assert saved.report.history.entry_label == expected
 
 
@@ -134,7 +134,9 @@ def test_history_in_output_directory_survives_interrupted_run(builds, tmp_path):
     output = Root.at(shutil.copytree(next((builds[-1] / "pudl_diff").iterdir()), tmp_path / "out"))
     sides = (Root.at(builds[0]), Root.at(builds[1]))
     with pytest.raises(KeyboardInterrupt):
-        run_comparison(*sides, output, DiffOptions(), history_roots=[output], on_progress=interrupt)
+        run_comparison(
+            *sides, output, ComparisonRequest(history_roots=[output]), on_progress=interrupt
+        )
     assert [build.label for build in open_history(output.url).builds] == TAGS
 
 

@@ -10,7 +10,7 @@ from support.history_series import compare_builds, get_tag, list_labels, write_d
 
 from pudl_diff.api.history import open_history
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.root import Root
 from pudl_diff.report_directory.history_archive import ARCHIVE_DIRECTORY
 from pudl_diff.report_directory.layout import HISTORY_PATH
@@ -64,7 +64,9 @@ def test_interrupted_run_preserves_series(builds, output):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_comparison(*map(Root.at, (*builds[3:], output)), DiffOptions(), on_progress=interrupt)
+        run_comparison(
+            *map(Root.at, (*builds[3:], output)), ComparisonRequest(), on_progress=interrupt
+        )
     assert [build.label for build in open_history(output).builds] == LABELS
 
 
@@ -126,7 +128,7 @@ def test_delete_report_preserves_history_in_bucket(s3, builds, output):
     root = Root.at(s3.upload(output, f"{s3.create_bucket('reports')}/report"))
     ReportDirectory(root).delete_report()
     assert [name.rpartition("/")[0] for name in root.walk()] == [ARCHIVE_DIRECTORY]
-    run_comparison(*map(Root.at, builds[3:]), root, DiffOptions())
+    run_comparison(*map(Root.at, builds[3:]), root, ComparisonRequest())
     assert list_labels(SavedReport.open(root)) == [*LABELS, "b4-0"]
 
 
