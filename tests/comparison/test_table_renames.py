@@ -24,6 +24,10 @@ def build_frame(seed, row_count=100):
     return pl.DataFrame({"id": range(row_count), "name": "plant", "x": values})
 
 
+def build_balanced_flags(seed):
+    return build_frame(seed, 1000).with_columns(pl.col("x") > 0.5)
+
+
 def list_renames(saved):
     return [(r.left, r.right, r.is_inferred) for r in saved.report.renamed_tables]
 
@@ -87,7 +91,7 @@ def test_rename_of_identical_rows_passes_only_if_stated(tmp_path, rules, verdict
     [
         (build_frame(0), [build_frame(1)]),
         (build_frame(0).clear(), [build_frame(0).clear()]),
-        (generate_flags(1000, 0.5, 0), [generate_flags(1000, 0.5, 1)]),
+        (build_balanced_flags(0), [build_balanced_flags(1)]),
         (build_frame(0).with_columns(id=0, x=0), [build_frame(0).with_columns(id=0, x=0)]),
         (build_frame(0), [build_frame(1).rename({"x": "y"})]),
         (build_frame(0), [build_frame(0).head(10)]),
