@@ -87,7 +87,7 @@ def test_discovery_with_descriptor_adds_parts_and_skips_unlisted_directories(dis
         "u": ["shared/u.parquet"],
         "x": ["x.pq"],
     }
-    reason = "the descriptor does not list it"
+    reason = "the descriptor does not list the path"
     assert dataset.skipped_paths == {"raw": reason, "shared/v.parquet": reason}
     table = dataset.tables["t"]
     assert [*map(table.parse_hive_partition_values, table.files)] == [{"y": "1"}, {"y": "2"}]
@@ -254,4 +254,4 @@ def test_local_parquet_file_with_unknown_extension_is_skipped(tmp_path, path):
         os.mkfifo(tmp_path / side / "pipe")
     report = compare_datasets(tmp_path / "left", tmp_path / "right").report
     assert report.verdict == "parity_with_notes"
-    assert report.skipped_in_right == {path: "its extension is not .parquet, .parq or .pq"}
+    assert report.skipped_in_right == {path: "the file extension is not .parquet, .parq or .pq"}

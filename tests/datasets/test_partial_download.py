@@ -10,21 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow.parquet import encryption
+from support.downloads import open_table
 from support.hourly_tables import build_hourly_table, build_table_change, write_hourly_table
 from support.loopback import Reply
 
 from pudl_diff.datasets.chunk_reuse import plan_chunk_reuse
-from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.datasets.partial_download import _coalesce_ranges, _subtract_ranges
-from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError
 
 OBJECT_PATTERN = r"^GET /(?!storage/).*\.parquet"
-
-
-def open_table(location):
-    return open_dataset(Root.at(location)).tables["t"]
 
 
 def list_ranges(store):
@@ -99,7 +94,7 @@ def test_fetch_table_pair_refetches_column_with_partly_changed_metadata(store, t
     assert 1 / 17 < fetch_baseline(store, old_content, tmp_path) < 0.1
 
 
-def test_fetch_table_pair_fetches_all_guesses_once_after_mismatch(store, tmp_path, columns):
+def test_fetch_table_pair_fetches_all_candidates_once_after_mismatch(store, tmp_path, columns):
     old_content = encode_table(columns)
     columns["c5"][7] = 0.5
     (tmp_path / "t.parquet").write_bytes(encode_table(columns))
@@ -181,17 +176,17 @@ def test_fetch_table_pair_ignores_invalid_reference(s3, tmp_path, columns, local
     assert fetch_baseline(s3, encode_table(columns), tmp_path) >= 1
 
 
-def test_plan_chunk_reuse_keeps_guesses_in_bounds_for_corrupt_footers(tmp_path, columns):
+def test_plan_chunk_reuse_keeps_candidates_in_bounds_for_corrupt_footers(tmp_path, columns):
     content = encode_table({"a": columns["c0"], "b": columns["c1"]})
     footer = content[-8 - int.from_bytes(content[-8:-4], "little") :]
     (path := tmp_path / "t.parquet").write_bytes(content)
     data_bytes, generator = len(content) - len(footer), random.Random(0)
-    assert len(plan_chunk_reuse(footer, data_bytes, {path: footer}).guesses) == 8
+    assert len(plan_chunk_reuse(footer, data_bytes, {path: footer}).candidates) == 8
     for _ in range(300):
         corrupt = bytearray(footer)
         corrupt[generator.randrange(len(footer))] = generator.randrange(256)
-        guesses, _ = plan_chunk_reuse(bytes(corrupt), data_bytes, {path: footer})
-        offsets = [0, *(offset for g in guesses for offset in (g.start, g.stop)), data_bytes]
+        candidates, _ = plan_chunk_reuse(bytes(corrupt), data_bytes, {path: footer})
+        offsets = [0, *(offset for c in candidates for offset in (c.start, c.stop)), data_bytes]
         assert offsets == sorted(offsets)
 
 

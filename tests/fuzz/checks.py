@@ -16,6 +16,7 @@ from fuzz.values import to_rows
 from fuzz.writers import write_table
 from pudl_diff.comparison.compare import compare_table
 from pudl_diff.comparison.plan import plan_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.datasets.dataset import open_dataset
@@ -68,7 +69,8 @@ def check_comparison(case, directory):
     options = DiffOptions(rtol=case.rtol, atol=case.atol, key=case.key or None)
     datasets = (open_dataset(Root.at(directory / side)) for side in ("left", "right"))
     output_directory = directory / "report"
-    _, (task,) = plan_comparison(*datasets, ReportDirectory(Root.at(output_directory)), options)
+    report_directory = ReportDirectory(Root.at(output_directory))
+    _, (task,) = plan_comparison(*datasets, report_directory, ComparisonRequest(options))
     with engine_probes.record_paths() as paths:
         report = compare_table(
             task, memory_pool=engine_probes.create_memory_pool(case.memory_bytes)

@@ -59,7 +59,9 @@ def test_table_rejects_files_without_a_common_type(tmp_path):
     write_table(tmp_path / "t.parquet/0.parquet", {"v": [1]})
     write_table(tmp_path / "t.parquet/1.parquet", {"v": ["1"]})
     other = write_table(tmp_path / "other.parquet", {"v": [1, 1]})
-    with pytest.raises(DatasetError, match=r"column 'v' of .*1\.parquet: it is String there"):
+    with pytest.raises(
+        DatasetError, match=r"column 'v' of .*1\.parquet: the type is String in this file"
+    ):
         compare_tables(tmp_path / "t.parquet", other)
 
 

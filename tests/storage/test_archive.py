@@ -10,14 +10,12 @@ import warnings
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+from support.downloads import encode_table, fetch_content, open_table
 
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.dataset import open_dataset
-from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError
 from pudl_diff.storage import archive
@@ -25,11 +23,6 @@ from pudl_diff.storage import archive
 DESCRIPTOR = json.dumps(
     {"id": "build", "resources": [{"name": "t", "schema": {"primaryKey": ["id"]}}]}
 )
-
-
-def encode_table(values):
-    pq.write_table(pa.table({"id": range(len(values)), "value": values}), buffer := io.BytesIO())
-    return buffer.getvalue()
 
 
 def encode_archive(members, compression=zipfile.ZIP_DEFLATED):
@@ -58,15 +51,13 @@ def open_content(tmp_path):
     return open_content
 
 
-def fetch_content(table, **options):
-    with DownloadCache(**options) as downloads:
-        return downloads.fetch_table(table)[0].read_bytes()
-
-
 @pytest.mark.parametrize("prefix", ["", "top dir/"])
 @pytest.mark.parametrize("kind", ["local", "s3", "gcs", "web", "web without ranges"])
 def test_run_comparison_reads_archive(request, tmp_path, monkeypatch, kind, prefix):
-    members = {"t.parquet": encode_table([1, 2]), "pudl_parquet_datapackage.json": DESCRIPTOR}
+    members = {
+        "t.parquet": encode_table({"id": [0, 1], "value": [1, 2]}),
+        "pudl_parquet_datapackage.json": DESCRIPTOR,
+    }
     content = encode_archive((prefix + name, data) for name, data in members.items())
     if kind == "local":
         (location := tmp_path / "old.zip").write_bytes(content)
@@ -77,9 +68,9 @@ def test_run_comparison_reads_archive(request, tmp_path, monkeypatch, kind, pref
     for name in ("new", "scratch"):
         (tmp_path / name).mkdir()
     monkeypatch.setenv("PUDL_DIFF_SCRATCH", str(tmp_path / "scratch"))
-    (tmp_path / "new/t.parquet").write_bytes(encode_table([1, 3]))
+    (tmp_path / "new/t.parquet").write_bytes(encode_table({"id": [0, 1], "value": [1, 3]}))
     roots = map(Root.at, (location, tmp_path / "new", tmp_path / "report"))
-    report = run_comparison(*roots, DiffOptions()).report
+    report = run_comparison(*roots, ComparisonRequest()).report
     assert (report.error, report.tables["t"].rows.changed) == (None, 1)
     assert (report.left_dataset.root, report.left_dataset.id) == (str(location), "build")
     assert report.tables["t"].left_table_path.replace("%20", " ") == f"{location}/{prefix}t.parquet"
@@ -91,7 +82,7 @@ def test_run_comparison_reads_archive(request, tmp_path, monkeypatch, kind, pref
 def test_unpickled_table_fetches_only_its_member_and_is_cached(s3):
     members = [("t.parquet", b"small"), ("large.parquet", bytes(1_000_000))]
     s3.put(url := f"{s3.create_bucket()}/data.zip", encode_archive(members, zipfile.ZIP_STORED))
-    pickled_table = pickle.dumps(open_dataset(Root.at(url)).tables["t"])
+    pickled_table = pickle.dumps(open_table(url))
     assert fetch_content(pickle.loads(pickled_table), use_cache=True) == b"small"
     assert s3.count_bytes_sent() < 2000
     s3.reset_requests()
@@ -102,7 +93,7 @@ def test_unpickled_table_fetches_only_its_member_and_is_cached(s3):
 def test_members_are_read_concurrently_after_one_read_of_index(s3, monkeypatch):
     members = {f"{name}.parquet": name.encode() * 100 for name in "tuv"}
     s3.put(url := f"{s3.create_bucket()}/data.zip", encode_archive(members.items()))
-    root = open_dataset(Root.at(url)).tables["t"].root
+    root = open_table(url).root
     container, barrier = Root.at(url).store, threading.Barrier(len(members), timeout=30)
     read = container.read
 
@@ -117,7 +108,7 @@ def test_members_are_read_concurrently_after_one_read_of_index(s3, monkeypatch):
 
 def test_fetch_table_fails_if_archive_was_replaced(store):
     store.put(url := f"{store.create_bucket()}/data.zip", encode_archive([("t.parquet", b"first")]))
-    table = open_dataset(Root.at(url)).tables["t"]
+    table = open_table(url)
     store.put(url, encode_archive([("t.parquet", b"other")]))
     with pytest.raises(DatasetError, match="was replaced during"):
         fetch_content(table)

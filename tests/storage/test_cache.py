@@ -8,10 +8,8 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import downloads
 
-from pudl_diff.datasets.dataset import open_dataset
-from pudl_diff.datasets.download import DownloadCache
-from pudl_diff.datasets.root import Root
 from pudl_diff.errors import SettingsError
 from pudl_diff.storage.cache import FileCache
 
@@ -34,9 +32,9 @@ def store_content(cache, tmp_path):
 
 def fetch_content(url, *, use_cache=True):
     gc.collect()  # an open dataset shares its parsed descriptor
-    dataset = open_dataset(Root.at(url), use_cache=use_cache)
-    with DownloadCache(use_cache=use_cache) as downloads:
-        return downloads.fetch_table(dataset.tables["t"])[0].read_bytes()
+    return downloads.fetch_content(
+        downloads.open_table(url, use_cache=use_cache), use_cache=use_cache
+    )
 
 
 def upload_dataset(store, content=b"first"):

@@ -58,9 +58,9 @@ class ReuseCandidate(NamedTuple):
 
 
 class ReusePlan(NamedTuple):
-    """The guesses for one remote file, sorted by offset and disjoint."""
+    """The candidates for one remote file, sorted by offset and disjoint."""
 
-    guesses: list[ReuseCandidate]
+    candidates: list[ReuseCandidate]
     changed_columns: set[int]
     """The columns that have no match in a row group where other columns have one."""
 
@@ -78,30 +78,30 @@ def plan_chunk_reuse(
     chunks = sorted(_list_chunks(remote_footer), key=lambda chunk: chunk.start)
     next_offsets = [*(chunk.start for chunk in chunks[1:]), data_bytes]
     sources: dict[int, tuple[Path, int]] = {}
-    page_guesses: dict[int, list[ReuseCandidate]] = {}
+    page_candidates: dict[int, list[ReuseCandidate]] = {}
     for path, footer in local_footers.items():
         local_chunks = _list_chunks(footer)
         matches = _match_chunks(chunks, local_chunks)
         sources = {start: (path, offset) for start, offset in matches} | sources
-        page_guesses = dict(_match_leading_pages(chunks, local_chunks, path)) | page_guesses
-    guesses, unmatched_chunks, matched_row_groups = [], [], set()
+        page_candidates = dict(_match_leading_pages(chunks, local_chunks, path)) | page_candidates
+    candidates, unmatched_chunks, matched_row_groups = [], [], set()
     for chunk, next_offset in zip(chunks, next_offsets, strict=False):
         if not chunk.stop <= next_offset <= data_bytes:
             continue
         if not (source := sources.get(chunk.start)):
             unmatched_chunks.append(chunk)
-            guesses += page_guesses.get(chunk.start, [])
+            candidates += page_candidates.get(chunk.start, [])
             continue
         # Polars and older pyarrow repeat a chunk's metadata after it. Fetching that would take one
         # request for each chunk.
         copies = (remote_footer[start:stop] for start, stop in chunk.footer_ranges)
         suffix = next((copy for copy in copies if len(copy) == next_offset - chunk.stop), b"")
-        guesses.append(
+        candidates.append(
             ReuseCandidate(chunk.start, chunk.stop + len(suffix), chunk.column, *source, suffix)
         )
         matched_row_groups.add(chunk.row_group)
     return ReusePlan(
-        guesses, {c.column for c in unmatched_chunks if c.row_group in matched_row_groups}
+        candidates, {c.column for c in unmatched_chunks if c.row_group in matched_row_groups}
     )
 
 
@@ -130,7 +130,7 @@ def _match_chunks(
 def _match_leading_pages(
     remote_chunks: list[_Chunk], local_chunks: list[_Chunk], path: Path
 ) -> Iterator[tuple[int, list[ReuseCandidate]]]:
-    """Yield the offset of each remote chunk that rows were appended to, and its guessed pages.
+    """Yield the offset of each remote chunk that rows were appended to, and its reusable pages.
 
     Appending extends the last row group, which can be most of a file, but keeps its full pages.
     """
@@ -148,11 +148,11 @@ def _match_leading_pages(
         stop = chunk.data_start + _measure_full_pages(path, local, chunk.value_count)
         if chunk.data_start < stop <= chunk.stop:
             spans.append((chunk.data_start, stop, local.data_start))
-        guesses = [
+        candidates = [
             ReuseCandidate(start, stop, chunk.column, path, offset, is_partial=True)
             for start, stop, offset in spans
         ]
-        yield chunk.start, guesses
+        yield chunk.start, candidates
 
 
 def _measure_full_pages(path: Path, chunk: _Chunk, max_value_count: int) -> int:

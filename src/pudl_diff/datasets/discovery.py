@@ -16,7 +16,7 @@ from pudl_diff.storage.base import AccessDeniedError
 from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import escape_surrogates
 
-_EXTENSION_REASON = "its extension is not .parquet, .parq or .pq"
+_EXTENSION_REASON = "the file extension is not .parquet, .parq or .pq"
 _DESCRIPTOR_PATH = re.compile(r".+/([^/]+_)?datapackage\.json")
 
 
@@ -124,19 +124,21 @@ class TableFinder:
                 continue
             top_segment = path.partition("/")[0]
             if file.dangling_target:
-                skipped_paths[path] = "it is a dangling symbolic link"
+                skipped_paths[path] = "the path is a dangling symbolic link"
             elif top_segment == path or not may_contain_parquet(file):
                 skipped_paths[path] = _EXTENSION_REASON
             else:
                 is_hidden = is_temporary(path) or paths.is_hidden(path.removeprefix(top_segment))
                 skipped_paths[path if top_segment in used_directories else top_segment] = (
-                    "the descriptor does not list it"
+                    "the descriptor does not list the path"
                     if self.has_declarations and not is_hidden
-                    else "its Parquet files have hidden or temporary paths"
+                    else "the directory's Parquet files have hidden or temporary paths"
                 )
         for resource in self.resources:
             if resource.name not in tables and any("://" in path for path in resource.files):
-                skipped_paths[resource.name] = "the descriptor gives it a URL outside the root"
+                skipped_paths[resource.name] = (
+                    "the descriptor gives the table a URL outside the root"
+                )
         return {escape_surrogates(path): reason for path, reason in sorted(skipped_paths.items())}
 
     def build_table(

@@ -69,14 +69,14 @@ class PartialDownload:
         if not candidates:
             return False
         self._copy_candidates(candidates)
-        known_ranges = [(0, len(PARQUET_MAGIC)), *((g.start, g.stop) for g in candidates)]
+        known_ranges = [(0, len(PARQUET_MAGIC)), *((c.start, c.stop) for c in candidates)]
         self._fetch(_subtract_ranges([(0, size_bytes)], known_ranges))
         if self._matches_checksum():
             return True
         # A changed column can keep its sizes and statistics, in some row groups or in all.
-        changed_columns |= self._probe_columns(g for g in candidates if not g.is_partial)
+        changed_columns |= self._probe_columns(c for c in candidates if not c.is_partial)
         ranges_to_refetch = [
-            (g.start, g.stop) for g in candidates if g.is_partial or g.column in changed_columns
+            (c.start, c.stop) for c in candidates if c.is_partial or c.column in changed_columns
         ]
         if not ranges_to_refetch:
             return False

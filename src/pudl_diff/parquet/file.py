@@ -165,7 +165,7 @@ class ParquetFileInfo:
             for name, indices in self.schema.leaf_indices.items()
             if self._encrypted_leaves.intersection(indices)
         ]
-        return self.schema.unreadable_columns | dict.fromkeys(encrypted, "it is encrypted")
+        return self.schema.unreadable_columns | dict.fromkeys(encrypted, "the column is encrypted")
 
     @property
     def has_understated_sizes(self) -> bool:

@@ -111,7 +111,7 @@ class FileSchema:
     @cached_property
     def unreadable_columns(self) -> dict[str, str]:
         """The columns that cannot be compared, each with the reason."""
-        reasons = {n: f"its type {t} is not supported" for n, t in self._unsupported_types.items()}
+        reasons = {n: f"type {t} is not supported" for n, t in self._unsupported_types.items()}
         for name, count in Counter(self.arrow_schema.names).items():
             if count > 1:
                 reasons[name] = "more than one column has that name"

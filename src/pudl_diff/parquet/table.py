@@ -238,8 +238,8 @@ class Table:
         except TypeError:
             file = next(p for p, c in columns.items() if c.logical_type != first.logical_type)
             reason = (
-                f"it is {columns[file].logical_type} there and {first.logical_type} in another "
-                "file of the table, and no type can represent both"
+                f"the type is {columns[file].logical_type} in this file and {first.logical_type} "
+                "in another file of the table, and no type can represent both"
             )
             self.unreadable_columns.setdefault(name, (file, reason))
             return first

@@ -39,7 +39,7 @@ def choose_int96_unit(table: Table, column: str) -> str | None:
             has_nanoseconds |= bool(((nanos != micros * 1000) & is_valid).any())
     if is_out_of_range and has_nanoseconds:
         reason = (
-            "it has INT96 times outside the years 1677 to 2262 as well as nanoseconds, "
+            "the column has INT96 times outside the years 1677 to 2262 as well as nanoseconds, "
             "and no timestamp type represents both"
         )
         raise UnreadableColumnError(table, column, table.files[0], reason)

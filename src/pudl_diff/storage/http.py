@@ -29,7 +29,7 @@ class HttpStore(RemoteStore):
         """Return the URL as it will be sent. The client must not requote it: it may be signed."""
         parts = urlsplit(url)
         if not parts.hostname:
-            raise SettingsError(f"URL {parts.scheme}://{parts.path} has no hostname")
+            raise SettingsError(f"{parts.scheme}:// must be followed by a hostname")
         path, query = (
             quote(part, _URL_SAFE_CHARACTERS) for part in (parts.path.rstrip("/"), parts.query)
         )

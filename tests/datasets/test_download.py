@@ -8,10 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support.downloads import encode_table, open_table
 
-from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.download import DownloadCache
-from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError
 from pudl_diff.storage import object_store
 from pudl_diff.storage.s3 import S3Store
@@ -23,18 +22,12 @@ DOWNLOAD_PATTERN = r"^GET /(?!storage/)"  # GCS sends metadata as a body too
 
 def build_parquet(size_bytes, seed=0):
     """Files of equal `size_bytes` have the same footer for any `seed`."""
-    buffer = io.BytesIO()
-    table = pa.table({"blob": [random.Random(seed).randbytes(size_bytes)]})
-    pq.write_table(table, buffer, compression="none", write_statistics=False, use_dictionary=False)
-    return buffer.getvalue()
+    columns = {"blob": [random.Random(seed).randbytes(size_bytes)]}
+    return encode_table(columns, compression="none", write_statistics=False, use_dictionary=False)
 
 
 def get_footer(data):
     return data[-8 - int.from_bytes(data[-8:-4], "little") :]
-
-
-def open_table(location):
-    return open_dataset(Root.at(location)).tables["t"]
 
 
 def upload_table(store, data, bucket="bucket", **options):
