@@ -21,22 +21,12 @@ from pathlib import Path
 import yaml
 
 NIGHTLY_CONFIG = Path(__file__).parents[1] / "dg_nightly.yml"
-HOST_PRELOAD_MODULES = [
-    "__main__",
-    "benchmarks.host_definitions",
-    "pudl_diff.orchestration.library_caches",
-    "pudl_diff.orchestration.preload",
-]
 PR_SET_CHILD_SUBREAPER = 36
 
 
 def build_run_config(arguments):
     config = yaml.safe_load(NIGHTLY_CONFIG.read_text())
     executor = config["execution"]["config"]["multiprocess"]
-    if arguments.executor == "spawn":
-        executor.clear()
-    elif arguments.executor == "forkserver":
-        executor["start_method"]["forkserver"]["preload_modules"] = HOST_PRELOAD_MODULES
     if arguments.max_concurrent:
         executor["max_concurrent"] = arguments.max_concurrent
     settings = config["ops"]["pudl_diff"]["config"]
@@ -54,7 +44,7 @@ def build_run_config(arguments):
     return config
 
 
-def run_job(module, config, home):
+def run_job(config, home):
     """The job's figures, start-up included. CPU time is that of all its processes."""
     (home / "dagster.yaml").write_text("telemetry:\n  enabled: false\n")
     (home / "run.yml").write_text(yaml.safe_dump(config))
@@ -64,7 +54,7 @@ def run_job(module, config, home):
         if name == "PUDL_DIFF_SCRATCH"
         or not name.startswith(("PUDL_", "GIT_TAG", "BUILD_ID", "PYTHONDONTWRITEBYTECODE"))
     } | {"DAGSTER_HOME": str(home), "PUDL_OUTPUT": str(home / "output")}
-    command = [sys.executable, "-m", "dagster", "job", "execute", "-m", module]
+    command = [sys.executable, "-m", "dagster", "job", "execute", "-m", "pudl_diff.definitions"]
     command += ["-d", NIGHTLY_CONFIG.parent]
     command += ["-j", "pudl_diff_nightly", "-c", home / "run.yml"]
 
@@ -99,23 +89,14 @@ def main():
     parser.add_argument(
         "--two-baselines", action="store_true", help="LEFT contains nightly/ and stable/"
     )
-    parser.add_argument(
-        "--executor",
-        choices=("pool", "forkserver", "spawn"),
-        default="pool",
-        help="forkserver and spawn use Dagster's own executor, as a host's job does",
-    )
     parser.add_argument("--max-concurrent", type=int, help="how many ops run at once")
     parser.add_argument("--memory-limit", default="2GB", help="for each op")
     parser.add_argument("--config", type=json.loads, default={}, help="more settings, in JSON")
     arguments = parser.parse_args()
 
-    module = (
-        "pudl_diff.definitions" if arguments.executor == "pool" else "benchmarks.host_definitions"
-    )
     start_time = time.time()
     with tempfile.TemporaryDirectory() as home:
-        result = run_job(module, build_run_config(arguments), Path(home))
+        result = run_job(build_run_config(arguments), Path(home))
     paths = sorted(arguments.report_root.glob("*/pudl_diff_report.json"))
     reports = {
         path.parent.name: json.loads(path.read_bytes())
@@ -127,7 +108,7 @@ def main():
     print(json.dumps(result | {"tables": len(tables), "verdicts": verdicts}))
     # The job succeeds even if the comparison fails, and a failed one would look fast.
     if not verdicts or "error" in verdicts.values():
-        sys.exit("The comparison didn't complete")
+        sys.exit(f"Expected at least one report and no error verdict; got {verdicts}")
 
 
 if __name__ == "__main__":

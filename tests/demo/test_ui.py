@@ -5,23 +5,14 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import dagster as dg
 from playwright.sync_api import expect
 from support.browser import TIMEOUT_MS, launch_chromium
+from support.dagster_runs import wait_until
 
 from pudl_diff.demo.ui import JOB_PAGE_PATH
-
-TIMEOUT_SECONDS = 300
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, f"{condition} is still false"
-        time.sleep(0.5)
 
 
 @contextmanager
@@ -30,14 +21,13 @@ def serve_demo_ui(directory):
         address = listener.getsockname()
 
     def is_listening():
-        assert server.poll() is None
         with socket.socket() as client:
             return client.connect_ex(address) == 0
 
     command = [sys.executable, "-m", "pudl_diff.demo.ui", directory, "--port", str(address[1])]
     with subprocess.Popen(command) as server:
         try:
-            wait_until(is_listening)
+            wait_until(is_listening, server)
             yield f"http://127.0.0.1:{address[1]}"
         finally:
             server.terminate()

@@ -5,8 +5,10 @@ import dagster as dg
 from pudl_diff.orchestration.dagster_internals import (
     get_asset_parents,
     get_attempt_number,
+    get_check_output_name,
     get_selected_assets,
     list_log_messages,
+    read_run_events,
 )
 
 
@@ -75,3 +77,17 @@ def test_list_log_messages_includes_earlier_attempts():
 
     retry_job.execute_in_process(raise_on_error=False)
     assert message_counts == [0, 1]
+
+
+def test_get_check_output_name_names_output_of_check():
+    check = dg.AssetCheckSpec("is_valid", asset=["group", "table"])
+    asset = dg.asset(key=check.asset_key, check_specs=[check])(lambda: None)
+    assert set(asset.op.outs) == {"result", get_check_output_name(check)}
+
+
+def test_read_run_events_resumes_at_cursor():
+    with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance:
+        result = dg.materialize([dg.asset(name="table")(lambda: None)], instance=instance)
+        events, cursor = read_run_events(instance, result.run_id, None)
+        assert [event.step_key for event in events if event.is_step_success] == ["table"]
+        assert read_run_events(instance, result.run_id, cursor) == ([], cursor)

@@ -10,8 +10,8 @@ import pytest
 import yaml
 from support.dagster_runs import PROJECT_ROOT
 
-from pudl_diff.orchestration.fork_safety import disable_system_proxy_lookup
-from pudl_diff.orchestration.jobs import FORKSERVER_CONFIG
+from pudl_diff.orchestration.nightly_job import FORKSERVER_CONFIG
+from pudl_diff.orchestration.warm_up import disable_system_proxy_lookup
 
 
 def run_python(code):
@@ -29,26 +29,6 @@ assert gc.get_freeze_count() > 0 and gc.isenabled() and threading.active_count()
     assert result.stderr == ""
 
 
-def test_library_caches_are_filled_by_preload():
-    result = run_python("""
-import threading, pudl_diff.orchestration.library_caches, pudl_diff.orchestration.preload
-assert threading.active_count() == 1
-import aiobotocore.session, botocore.session, dagster
-from alembic.script import ScriptDirectory
-
-def assert_cache_hit(function, call):
-    before = function.cache_info()
-    call()
-    after = function.cache_info()
-    assert after.hits > before.hits and after.misses == before.misses, (before, after)
-
-assert_cache_hit(ScriptDirectory.from_config, dagster.DagsterInstance.get)
-session = aiobotocore.session.AioSession()
-assert_cache_hit(botocore.session.create_loader, lambda: session.get_component("data_loader"))
-""")
-    assert result.stderr == ""
-
-
 @pytest.mark.parametrize(
     ("variables", "proxies"),
     [({}, {"no": "localhost"}), ({"HTTPS_PROXY": "http://proxy"}, {"https": "http://proxy"})],
@@ -59,17 +39,11 @@ def test_disable_system_proxy_lookup_preserves_proxy_variables(variables, proxie
         assert getproxies_environment() == proxies
 
 
-def test_host_preload_patches_no_library_and_continues_after_failed_import():
+def test_preload_continues_after_failed_import():
     result = run_python("""
 import gc, sys
-import botocore.session
-from alembic.script import ScriptDirectory
-
-originals = ScriptDirectory.from_config, botocore.session.create_loader
 sys.modules["gcsfs"] = None
 import pudl_diff.orchestration.preload
-
-assert (ScriptDirectory.from_config, botocore.session.create_loader) == originals
 assert "s3fs" in sys.modules and gc.get_freeze_count() > 0
 """)
     assert "import of gcsfs halted" in result.stderr

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 from support.dagster_runs import (
     COMPLETED,
-    PROJECT_ROOT,
     VS_STABLE,
     DagsterRunResult,
     build_asset_config,
@@ -113,30 +112,13 @@ def test_assembly_rejects_result_whose_files_another_reexecution_replaced(
     )
 
 
-def test_reexecution_in_worker_pool_loads_parent_results(build_environment, instance):
-    config = build_asset_config(run=True, baselines="stable")
-    job = dg.build_reconstructable_job(
-        "orchestration.test_reexecution",
-        "get_nightly_job",
-        reconstructor_working_directory=str(PROJECT_ROOT / "tests"),
-    )
-    with dg.execute_job(job, instance, config) as result:
-        options = dg.ReexecutionOptions(result.run_id, [FUELS_STEP, ASSEMBLE_STEP])
-    write_fuels(build_environment, [7, 8, 9])
-
-    with dg.execute_job(job, instance, config, reexecution_options=options):
-        run = DagsterRunResult.from_latest_run(instance)
-
-    report = build_environment.read_reports()[VS_STABLE]
-    assert (run.table_steps, run.check_results) == ([FUELS_STEP], (True, False))
-    assert (report.summary.rows_changed, report.tables["plants"].is_identical) == (3, True)
-
-
-@pytest.mark.parametrize("size", [None, 0, 20], ids=["deleted", "empty", "truncated"])
-def test_assembly_compares_table_whose_stored_result_is_lost(build_environment, instance, size):
+@pytest.mark.parametrize("size_bytes", [None, 0, 20], ids=["deleted", "empty", "truncated"])
+def test_assembly_compares_table_whose_stored_result_is_lost(
+    build_environment, instance, size_bytes
+):
     run_id, _ = execute(instance)
     path = Path(instance.storage_directory(), run_id, FUELS_STEP, "result")
-    path.unlink() if size is None else os.truncate(path, size)
+    path.unlink() if size_bytes is None else os.truncate(path, size_bytes)
 
     _, run = reexecute(instance, run_id, ASSEMBLE_STEP)
 

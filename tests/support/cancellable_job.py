@@ -12,7 +12,7 @@ from pathlib import Path
 import dagster as dg
 
 from pudl_diff.orchestration import pudl_diff_definitions
-from pudl_diff.orchestration.datapackage import pudl_datapackage
+from pudl_diff.orchestration.nightly_job import pudl_datapackage
 from pudl_diff.orchestration.pipeline import table_tasks
 
 compare_table = table_tasks.compare_table

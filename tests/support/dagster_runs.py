@@ -16,6 +16,7 @@ from pudl_diff.dataset_report.dataset import PudlDiffReport
 
 PROJECT_ROOT = Path(__file__).parents[2]
 SCRIPTS_DIRECTORY = Path(sys.executable).parent
+TIMEOUT_SECONDS = 300
 COMPLETED, UNCHANGED = "comparison_completed", "no_unexpected_changes"
 TAG = "nightly-2026-09-16"
 VS_NIGHTLY, VS_STABLE = f"nightly-2026-09-15-vs-{TAG}", f"v2026.9.0-vs-{TAG}"
@@ -147,11 +148,12 @@ def build_execute_command(directory, module, job, run_config):
     return ["job", "execute", "-m", module, "-j", job, "-c", path]
 
 
-def wait_until(condition, job):
-    """Poll `condition`, and fail if the process `job` exits first."""
-    deadline = time.monotonic() + 180
+def wait_until(condition, process=None):
+    """Poll `condition`, and fail on timeout or if `process` exits first."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
-        assert job.poll() is None and time.monotonic() < deadline
+        assert process is None or process.poll() is None, f"{process.args} exited"
+        assert time.monotonic() < deadline, f"{condition} is false after {TIMEOUT_SECONDS} s"
         time.sleep(0.1)
 
 
@@ -163,7 +165,7 @@ def launch_job(home, program, *arguments):
         cwd=PROJECT_ROOT,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=TIMEOUT_SECONDS,
     )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-6000:]
     with dg.DagsterInstance.from_config(str(home)) as instance:

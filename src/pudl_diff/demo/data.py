@@ -1,27 +1,35 @@
-"""Writing the demo's public bucket and build to a local directory."""
+"""Writing the demo's public bucket, its synthetic history and its build to a local directory."""
 
 import hashlib
 import json
 import uuid
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from pudl_diff.demo.history import TableSize, generate_history
 from pudl_diff.demo.tables import LINEAGE, BuildStage, DemoTable, generate_tables
 from pudl_diff.insights.history.file import serialize_history
-from pudl_diff.insights.history.series import BuildIdentity
+from pudl_diff.insights.history.series import BuildEntry, BuildIdentity
 from pudl_diff.pudl.report_names import NAME_SEPARATOR
 from pudl_diff.report_directory.layout import HISTORY_PATH, REPORTS_DIRECTORY
 
 _BUILD_TIME = datetime(2026, 6, 16, 8, tzinfo=UTC)
 _HISTORY_LENGTH = 14
+_RECURRING_TABLE = "core_eia923__fuel_receipts_costs"
+# What changed since the demo's release, by the number of builds before the baseline.
+_SINGLE_CHANGES: dict[int, tuple[str, Any]] = {
+    3: ("core_epacems__hourly_emissions", (51_840, 0, 0, {}, ())),
+    8: ("core_eia923__monthly_generation", (0, 3_000, 0, {"net_generation_mwh": 3_000}, ())),
+    11: ("core_eia__entity_plants", (0, 25, 0, {"plant_name_eia": 25}, ())),
+}
 
 
 class DemoData(NamedTuple):
-    """Where the demo's files are."""
+    """The paths of the demo's files."""
 
     directory: Path
 
@@ -64,7 +72,7 @@ def write_demo_data(directory: Path) -> DemoData:
     report_name = NAME_SEPARATOR.join(build.label for build in nightlies[-2:])
     history_file = nightly_root / REPORTS_DIRECTORY / report_name / HISTORY_PATH
     history_file.parent.mkdir(parents=True, exist_ok=True)
-    history_file.write_bytes(serialize_history(generate_history(nightlies, sizes)))
+    history_file.write_bytes(serialize_history(_generate_history(nightlies, sizes)))
     data.lineage_file.write_text(json.dumps(LINEAGE, indent=2) + "\n")
     return data
 
@@ -107,3 +115,52 @@ def _write_table(directory: Path, name: str, table: DemoTable) -> dict[str, Any]
             constraints["enum"] = sorted(column.unique())
         fields.append({"name": column.name, "constraints": constraints})
     return {"name": name, "path": path.name, "schema": {"primaryKey": table.key, "fields": fields}}
+
+
+class TableSize(NamedTuple):
+    """The size of a table that was written."""
+
+    row_count: int
+    size_bytes: int
+
+
+def _generate_history(
+    builds: Sequence[BuildIdentity], baseline_tables: Mapping[str, TableSize]
+) -> list[BuildEntry]:
+    """Return an entry for each of `builds` but the first. One table changes in nearly all.
+
+    Args:
+        builds: Consecutive nightly builds, ending with the demo's baseline.
+        baseline_tables: The baseline's row counts and sizes, from which earlier ones are derived.
+    """
+    row_counts = {name: table.row_count for name, table in baseline_tables.items()}
+    entries = []
+    for age, (build, predecessor) in enumerate(pairwise(reversed(builds))):
+        assert build.created is not None
+        changes = dict([_SINGLE_CHANGES[age]] if age in _SINGLE_CHANGES else [])
+        patterns = {}
+        if age != 5:
+            changes[_RECURRING_TABLE] = (520 + age * 37 % 120, 0, 90 + age * 23 % 50, {}, ())
+            added_count, _, removed_count, *_ = changes[_RECURRING_TABLE]
+            patterns[_RECURRING_TABLE] = {
+                "fuel_cost_per_mmbtu": {"were_null": removed_count},
+                "report_date": {"new_years": added_count - removed_count},
+            }
+        entries.append(
+            BuildEntry(
+                build=build,
+                predecessor=predecessor,
+                compared_at=build.created,
+                tables=list(row_counts),
+                row_counts=list(row_counts.values()),
+                sizes=[
+                    table.size_bytes * row_counts[name] // table.row_count
+                    for name, table in baseline_tables.items()
+                ],
+                changes=changes,
+                patterns=patterns,
+            )
+        )
+        for name, (added_count, _, removed_count, *_) in changes.items():
+            row_counts[name] -= added_count - removed_count
+    return entries[::-1]

@@ -6,7 +6,7 @@ It omits the deploy job, whose defaults are the public buckets.
 import dagster as dg
 
 from pudl_diff.demo.tables import LINEAGE
-from pudl_diff.orchestration.jobs import build_nightly_definitions
+from pudl_diff.orchestration.nightly_job import build_nightly_definitions
 
 defs = dg.Definitions.merge(
     build_nightly_definitions(),

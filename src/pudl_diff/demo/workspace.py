@@ -33,13 +33,18 @@ def create_workspace(directory: Path) -> DemoData:
     try:
         directory.mkdir(parents=True, exist_ok=True)
         if not (directory / _MARKER_FILE).exists() and any(directory.iterdir()):
-            raise SettingsError(f"{directory} contains other files: pass a new or empty directory")
+            raise SettingsError(
+                f"Directory {directory} contains other files; expected a new or empty directory, "
+                "or that of an earlier demo"
+            )
         (directory / _MARKER_FILE).touch()
         data = write_demo_data(directory)
         data.dagster_home.mkdir(exist_ok=True)
         (data.dagster_home / "dagster.yaml").write_text(_INSTANCE_CONFIG)
     except OSError as error:
-        raise PudlDiffError(f"Can't write to {directory}: {format_error(error)}") from error
+        raise PudlDiffError(
+            f"Can't write the demo to {directory}: {format_error(error)}"
+        ) from error
     return data
 
 

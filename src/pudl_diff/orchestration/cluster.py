@@ -5,8 +5,7 @@ from dagster_celery import celery_executor
 from dagster_gcp.gcs import GCSPickleIOManager, GCSResource
 
 from pudl_diff.orchestration import pudl_diff_definitions
-from pudl_diff.orchestration.datapackage import pudl_datapackage
-from pudl_diff.orchestration.jobs import BUILD_AND_DIFF_SELECTION
+from pudl_diff.orchestration.nightly_job import BUILD_AND_DIFF_SELECTION, pudl_datapackage
 
 pudl_diff_cluster = dg.define_asset_job(
     "pudl_diff_cluster",

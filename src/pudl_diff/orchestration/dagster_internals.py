@@ -29,3 +29,17 @@ def get_attempt_number(context: dg.OpExecutionContext) -> int:
 def list_log_messages(context: dg.OpExecutionContext) -> list[str]:
     """Return the messages that the current run has logged, in all attempts of all its steps."""
     return [entry.user_message for entry in context.instance.all_logs(context.run_id)]
+
+
+def get_check_output_name(check: dg.AssetCheckSpec) -> str:
+    """Return the name of the op output and graph output that hold the result of `check`."""
+    return check.get_python_identifier()
+
+
+def read_run_events(
+    instance: dg.DagsterInstance, run_id: str, cursor: str | None
+) -> tuple[list[dg.DagsterEvent], str]:
+    """Return the events of `run_id` after `cursor`, and the cursor for the next call."""
+    page = instance.get_records_for_run(run_id, cursor)
+    events = (record.event_log_entry.dagster_event for record in page.records)
+    return list(filter(None, events)), page.cursor

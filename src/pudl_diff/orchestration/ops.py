@@ -12,25 +12,34 @@ from typing import Any
 
 import dagster as dg
 
-from pudl_diff.comparison.assemble import Renderer
 from pudl_diff.errors import PudlDiffError, format_error
-from pudl_diff.orchestration.checks import ASSET_KEY, CHECK_SPECS, build_check_results
+from pudl_diff.orchestration.asset_results import (
+    ASSET_KEY,
+    CHECK_SPECS,
+    build_check_results,
+    build_report_metadata,
+)
 from pudl_diff.orchestration.config import PudlDiffConfig
 from pudl_diff.orchestration.dagster_internals import (
     get_asset_parents,
     get_attempt_number,
+    get_check_output_name,
     get_selected_assets,
+    list_log_messages,
 )
-from pudl_diff.orchestration.metadata import build_report_metadata
 from pudl_diff.orchestration.pipeline import reports as pipeline
 from pudl_diff.orchestration.pipeline import table_tasks
 from pudl_diff.orchestration.pipeline.checks import list_history_warnings
 from pudl_diff.orchestration.pipeline.index_files import remove_index
 from pudl_diff.orchestration.pipeline.reports import BuildError
 from pudl_diff.orchestration.pipeline.settings import SettingsResolver
-from pudl_diff.orchestration.pipeline.table_tasks import resolve_identical_tables
-from pudl_diff.orchestration.table_results import compare_missing_tables, log_results
-from pudl_diff.utilities.formatting import format_count
+from pudl_diff.orchestration.pipeline.table_tasks import (
+    TableResults,
+    TableTasks,
+    resolve_identical_tables,
+)
+from pudl_diff.utilities.formatting import escape_control_characters, format_count
+from pudl_diff.views.renderers import get_renderers
 from pudl_diff.views.report_index import INDEX_FILES
 
 IO_MANAGER_KEY = "pudl_diff_io_manager"
@@ -43,6 +52,9 @@ _RETRY_POLICY = dg.RetryPolicy(max_retries=_LAST_ATTEMPT - 1)
 _RETRIES_EXHAUSTED_MESSAGE = (
     "failed or was killed on every attempt, perhaps for lack of memory: see the run's log"
 )
+_RENDERER_TITLES = ("Markdown summary", "text summary", "HTML report")
+_START_MESSAGE = "Comparing {}, which has no result from this plan."
+_FINISH_MESSAGE = "Finished {}."
 
 
 @dg.op(
@@ -109,14 +121,14 @@ def pudl_diff_table(context: dg.OpExecutionContext, tasks: Any) -> Any:
         results = table_tasks.compare_with_baselines(
             tasks, reduce_memory_limit=attempt > 1, is_reexecution=is_reexecution
         )
-    log_results(context, results)
+    _log_results(context, results)
     return results
 
 
 @dg.op(
     out={
         "reports": dg.Out(dg.Nothing, is_required=False),
-        **{check.get_python_identifier(): dg.Out(dg.Nothing) for check in CHECK_SPECS},
+        **{get_check_output_name(check): dg.Out(dg.Nothing) for check in CHECK_SPECS},
     },
     retry_policy=dg.RetryPolicy(max_retries=_LAST_ATTEMPT),
 )
@@ -126,7 +138,7 @@ def pudl_diff_assemble(context: dg.OpExecutionContext, build: Any, results: Any)
     missing_tables = build.find_missing_tables(results)
     # One more full attempt omits only the table that killed the others.
     full_attempt_count = _FULL_ATTEMPT_COUNT + bool(missing_tables)
-    results = results + compare_missing_tables(
+    results = results + _compare_missing_tables(
         context,
         missing_tables,
         reduce_memory_limit=attempt > 1,
@@ -145,7 +157,8 @@ def pudl_diff_assemble(context: dg.OpExecutionContext, build: Any, results: Any)
             BuildError(f"Rendering the reports {_RETRIES_EXHAUSTED_MESSAGE}")
         )
     else:
-        build_result = pipeline.assemble_build(build, results, _load_renderers())
+        renderers = dict(zip(_RENDERER_TITLES, get_renderers(html=True), strict=True))
+        build_result = pipeline.assemble_build(build, results, renderers)
         index_files = pipeline.index_build(build, build_result)
         if build_result.reports and (names := [n for n in INDEX_FILES if n not in index_files]):
             context.log.warning(
@@ -163,24 +176,12 @@ def pudl_diff_assemble(context: dg.OpExecutionContext, build: Any, results: Any)
     yield from checks
 
 
-def _load_renderers() -> dict[str, Renderer]:
-    from pudl_diff.views.html import render_html_files
-    from pudl_diff.views.renderers import render_text_files
-    from pudl_diff.views.text.markdown import render_markdown_files
-
-    return {
-        "Markdown summary": render_markdown_files,
-        "text summary": render_text_files,
-        "HTML report": render_html_files,
-    }
-
-
 def convert_to_lineage(
     parents: Mapping[dg.AssetKey, Collection[dg.AssetKey]],
 ) -> dict[str, list[str]]:
     """Name each asset as its table is named: by the last component of its key.
 
-    Assets that share a last component keep their whole keys, so that no two are merged.
+    Assets that share a last component keep their complete keys, so that no two are merged.
     """
     keys = {*parents, *(parent for keys in parents.values() for parent in keys)}
     name_counts = Counter(key.path[-1] for key in keys)
@@ -189,3 +190,53 @@ def convert_to_lineage(
         for key in keys
     }
     return {names[key]: sorted(names[parent] for parent in parents.get(key, ())) for key in keys}
+
+
+def _log_results(context: dg.OpExecutionContext, results: TableResults) -> None:
+    """Log a table's status and row counts, or its error, for each baseline."""
+    for baseline, result in results.items():
+        report = result.report
+        outcome = report.error or report.status
+        if not report.error and (rows := report.rows):
+            outcome += f"; rows: {rows.added:,} added, {rows.changed:,} changed, "
+            outcome += f"{rows.removed:,} removed"
+        log = context.log.error if report.error else context.log.info
+        log(escape_control_characters(f"{result.task.name} against {baseline}: {outcome}"))
+
+
+def _compare_missing_tables(
+    context: dg.OpExecutionContext,
+    tables: Mapping[str, TableTasks],
+    *,
+    reduce_memory_limit: bool,
+    max_interruptions: int,
+) -> list[TableResults]:
+    """Compare `tables`, given by mapping key, one at a time in the current op.
+
+    Re-execution from failure skips mapped steps that had not started. Their outputs are then
+    missing, or are loaded from an ancestor run that had another plan.
+
+    Args:
+        max_interruptions: A table gets an error result instead if this many attempts of the op
+            ended while comparing it. With 0, no table is compared.
+    """
+    message_counts = Counter(list_log_messages(context) if tables else ())
+    all_results = []
+    for key, tasks in tables.items():
+        start, finish = _START_MESSAGE.format(key), _FINISH_MESSAGE.format(key)
+        if max(message_counts[start] - message_counts[finish], 0) >= max_interruptions:
+            results = table_tasks.build_failure_results(
+                tasks,
+                f"Step {pudl_diff_table.name}[{key}] stored no result, and the assembly op failed "
+                "or was killed before comparing the table, perhaps for lack of memory. "
+                "Re-execute this table's op.",
+            )
+        else:
+            context.log.info(start)
+            results = table_tasks.compare_with_baselines(
+                tasks, reduce_memory_limit=reduce_memory_limit, is_reexecution=True
+            )
+            context.log.info(finish)
+        _log_results(context, results)
+        all_results.append(results)
+    return all_results

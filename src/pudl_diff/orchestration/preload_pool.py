@@ -1,5 +1,6 @@
-"""Like `preload`, for the worker pool, which forks too few processes to repay a full warm-up."""
+"""The name of `preload` in earlier run configs.
 
-from pudl_diff.orchestration.warm_up import warm_up_worker_pool
+A forkserver silently skips a missing module, and each op would then take four times the CPU.
+"""
 
-warm_up_worker_pool()
+import pudl_diff.orchestration.preload  # noqa: F401

@@ -1,72 +1,64 @@
-"""Doing once, in the forkserver, the work that each op's process would repeat.
+"""Preparing a process that forks once for each op, so that the ops don't repeat the work.
 
-Nothing here may run a Polars query or open a connection: neither survives a fork.
+Nothing here may run a Polars query or leave a connection open: neither survives a fork.
 """
 
-import functools
 import gc
 import importlib
 import logging
+import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from functools import partial
+from urllib.request import getproxies_environment
 
 import dagster as dg
 from pydantic import BaseModel
 
 from pudl_diff.config.rules import ReportModel
-from pudl_diff.orchestration.fork_safety import disable_system_proxy_lookup
 
 logger = logging.getLogger(__name__)
 
-_STORE_IMPORTS = ("gcsfs", "s3fs", "upath.implementations.cloud")
 _LAZY_IMPORTS = (
+    "gcsfs",
+    "s3fs",
+    "upath.implementations.cloud",
     "pudl_diff.comparison.differences",
     "pyarrow.compute",
     "numpy.ma",
-    # Private modules that every step imports. One that Dagster renames only logs a warning.
-    "dagster._core.storage.sqlite_storage",
-    "dagster._core.storage.local_compute_log_manager",
-    "dagster._core.utility_ops",
-    "dagster._core.workspace.autodiscovery",
-    "dagster._utils.test.definitions",
 )
-_TEMPORARY_INSTANCE_CONFIG = """
-telemetry: {enabled: false}
-compute_logs: {module: dagster._core.storage.noop_compute_log_manager, class: NoOpComputeLogManager}
-"""
 
 
 def warm_up_process() -> None:
-    """Load and build everything that ops need, for a forkserver that forks once for each op."""
-    run_optional_steps(_run_warmup_job)
-    _import_modules(_STORE_IMPORTS)
-    gc.collect()
-    warm_up_worker_pool()
+    """Load and build what ops need, then freeze it so that forked processes don't copy it.
 
-
-def warm_up_worker_pool() -> None:
-    """Load and build what every worker needs, then freeze it so that workers don't copy it."""
+    A failed step is only logged: an exception in a forkserver would fail all of its ops.
+    """
     gc.disable()  # imports create many objects and little garbage
-    run_optional_steps(disable_system_proxy_lookup, _resolve_loaded_jobs)
-    _import_modules(_LAZY_IMPORTS)
-    run_optional_steps(functools.partial(_build_models, ReportModel))
+    for step in (
+        disable_system_proxy_lookup,
+        _run_warmup_job,
+        _load_preloaded_definitions,
+        *(partial(importlib.import_module, name) for name in _LAZY_IMPORTS),
+        partial(_build_models, ReportModel),
+    ):
+        try:
+            step()
+        except Exception:
+            logger.warning("Warm-up step %r failed, so ops start more slowly", step, exc_info=True)
+    gc.collect()
     gc.freeze()
     gc.enable()
 
 
-def run_optional_steps(*steps: Callable[[], object]) -> None:
-    """Run every step and log failures: an exception in a forkserver would fail all of its ops."""
-    for step in steps:
-        try:
-            step()
-        except Exception:
-            logger.warning("A warm-up step failed, so ops will start more slowly", exc_info=True)
+def disable_system_proxy_lookup() -> None:
+    """On macOS, make `urllib` read proxies from the environment alone.
 
-
-def _import_modules(names: Iterable[str]) -> None:
-    run_optional_steps(*(functools.partial(importlib.import_module, name) for name in names))
+    If no proxy variable is set, it queries the SystemConfiguration framework, which can crash a
+    forked process. botocore looks up proxies for every client.
+    """
+    if sys.platform == "darwin" and not getproxies_environment():
+        os.environ["no_proxy"] = "localhost"
 
 
 def _run_warmup_job() -> None:
@@ -80,19 +72,19 @@ def _run_warmup_job() -> None:
         warmup_op()
 
     run_config = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "dagster.yaml").write_text(_TEMPORARY_INSTANCE_CONFIG)
-        with dg.DagsterInstance.from_config(home) as instance:
-            warmup_job.execute_in_process(run_config, instance=instance)
+    with (
+        tempfile.TemporaryDirectory() as home,
+        dg.DagsterInstance.local_temp(home, {"telemetry": {"enabled": False}}) as instance,
+    ):
+        warmup_job.execute_in_process(run_config, instance=instance)
 
 
-def _resolve_loaded_jobs() -> None:
-    """Build the jobs of any code location that was preloaded: the host's, or our own."""
+def _load_preloaded_definitions() -> None:
+    """Build the jobs of each preloaded code location. `Definitions` caches them."""
     for module in list(sys.modules.values()):
         defs = getattr(module, "__dict__", {}).get("defs")
         if isinstance(defs, dg.Definitions):
-            for job in defs.resolve_all_job_defs():
-                _ = job.run_config_schema
+            dg.Definitions.validate_loadable(defs)
 
 
 def _build_models(model: type[BaseModel]) -> None:

@@ -9,12 +9,11 @@ from typing import Any
 
 from celery import bootsteps  # type: ignore[import-untyped]
 from celery.worker.state import reserved_requests  # type: ignore[import-untyped]
-from dagster_celery.make_app import make_app
-from dagster_celery.tasks import create_task
+from dagster_celery.app import app
 
 from pudl_diff.config import environment
 from pudl_diff.errors import SettingsError
-from pudl_diff.orchestration.fork_safety import disable_system_proxy_lookup
+from pudl_diff.orchestration.warm_up import disable_system_proxy_lookup
 
 _DEFAULT_LEASE_SECONDS = 120
 
@@ -22,7 +21,7 @@ _DEFAULT_LEASE_SECONDS = 120
 def _get_lease_seconds() -> int:
     text = environment.get_setting("lease_seconds") or str(_DEFAULT_LEASE_SECONDS)
     if not text.isdecimal() or int(text) == 0:
-        raise SettingsError(f"PUDL_DIFF_LEASE_SECONDS: {text!r} is not a positive integer")
+        raise SettingsError(f"PUDL_DIFF_LEASE_SECONDS is {text!r}; expected a positive integer")
     return int(text)
 
 
@@ -59,7 +58,6 @@ class _LeaseRenewalStep(bootsteps.StartStopStep):  # type: ignore[misc]
 
 
 disable_system_proxy_lookup()
-app = make_app()  # type: ignore[no-untyped-call]
 app.conf.update(
     # An op stays queued until it has finished, so it outlives its process and its machine.
     task_acks_late=True,
@@ -71,4 +69,3 @@ app.conf.update(
     worker_redirect_stdouts=False,
 )
 app.steps["consumer"].add(_LeaseRenewalStep)
-create_task(app)  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""The asset's materialization metadata."""
+"""The asset's check results and materialization metadata, as Dagster objects."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,16 +11,33 @@ from pudl_diff.insights.explanation import Explanation
 from pudl_diff.insights.groups.summary import GroupSummary
 from pudl_diff.insights.summary import ReportSummary, TableSummary, format_headline
 from pudl_diff.orchestration.pipeline.checks import (
+    CheckOutcome,
     SkippedPath,
+    check_completed,
+    check_unchanged,
     count_exclusions,
     list_skipped_paths,
 )
+from pudl_diff.orchestration.pipeline.reports import BuildResult
 from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_MARKDOWN, REPORT_SUMMARY
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.base import TEXT_FILE_ENCODING
 from pudl_diff.utilities.formatting import escape_control_characters
 from pudl_diff.views.report_index import INDEX_HTML
+from pudl_diff.views.text.markdown import escape_markdown
 
+ASSET_KEY = dg.AssetKey("pudl_diff")
+COMPLETED_CHECK = dg.AssetCheckSpec(
+    "comparison_completed",
+    asset=ASSET_KEY,
+    description="Passes if every table was compared, and every report was written.",
+)
+UNCHANGED_CHECK = dg.AssetCheckSpec(
+    "no_unexpected_changes",
+    asset=ASSET_KEY,
+    description="Passes if nothing changed or was dropped, apart from what the rules expect.",
+)
+CHECK_SPECS = (COMPLETED_CHECK, UNCHANGED_CHECK)
 _INDEX_LABELS = {INDEX_HTML: "index", REPORT_SUMMARY: "index_summary"}
 # Each label counts the tables of one status, as a clause of the headline does.
 _COUNT_LABELS = {
@@ -41,6 +58,30 @@ _GROUPS_SCHEMA = dg.TableSchema.from_name_type_dict(
     dict.fromkeys(("change", "extent", "status", "inferred_origins", "tables"), "string")
 )
 _SKIPPED_SCHEMA = dg.TableSchema.from_name_type_dict(dict.fromkeys(SkippedPath._fields, "string"))
+
+
+def build_check_results(result: BuildResult) -> list[dg.AssetCheckResult]:
+    """Evaluate both checks. Neither passes on an incomplete comparison, and neither blocks."""
+    return [
+        dg.AssetCheckResult(
+            check_name=spec.name,
+            passed=outcome.passed,
+            severity=severity,
+            description=_format_description(outcome),
+            metadata=outcome.metadata,
+        )
+        for spec, severity, outcome in (
+            (COMPLETED_CHECK, dg.AssetCheckSeverity.ERROR, check_completed(result)),
+            (UNCHANGED_CHECK, dg.AssetCheckSeverity.WARN, check_unchanged(result)),
+        )
+    ]
+
+
+def _format_description(outcome: CheckOutcome) -> str:
+    """Return Markdown: the one-line summary that the UI's lists show, then the details."""
+    details = (f"- {escape_control_characters(line)}" for line in outcome.details)
+    code_block = ["", "```", *details, "```"] if outcome.details else []
+    return "\n".join([escape_markdown(outcome.summary), *code_block])
 
 
 def build_report_metadata(

@@ -1,4 +1,4 @@
-"""The standalone code location's `pudl_datapackage`. A host project supplies its own instead."""
+"""The job that compares a finished build, and its `pudl_datapackage`, which a host replaces."""
 
 import json
 from datetime import UTC, datetime
@@ -10,10 +10,25 @@ from pudl_diff.datasets.dataset import Dataset, TableSource, open_dataset
 from pudl_diff.datasets.descriptor import DESCRIPTOR_NAMES, GENERATED_MARKER
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError, PudlDiffError, format_error
-from pudl_diff.orchestration.asset import DATAPACKAGE_KEY
-from pudl_diff.orchestration.checks import ASSET_KEY
+from pudl_diff.orchestration.asset import DATAPACKAGE_KEY, pudl_diff_definitions
+from pudl_diff.orchestration.asset_results import ASSET_KEY
 from pudl_diff.orchestration.ops import STANDALONE_TAG
 from pudl_diff.orchestration.pipeline.settings import SettingsResolver
+
+BUILD_AND_DIFF_SELECTION = dg.AssetSelection.assets(DATAPACKAGE_KEY, ASSET_KEY)
+
+# dg_nightly.yml repeats these settings.
+FORKSERVER_CONFIG = {
+    "start_method": {
+        "forkserver": {
+            "preload_modules": [
+                "__main__",
+                "pudl_diff.definitions",
+                "pudl_diff.orchestration.preload",
+            ]
+        }
+    }
+}
 
 
 class BuildDescriptor(NamedTuple):
@@ -41,7 +56,9 @@ def ensure_descriptor(root: Root) -> BuildDescriptor:
 def _write_descriptor(dataset: Dataset) -> str:
     """Write a descriptor that lists the tables of `dataset`, and return its file name."""
     if dataset.is_single_file:
-        raise DatasetError(f"{dataset.root} is one table: set right_root to a directory of tables")
+        raise DatasetError(
+            f"right_root {dataset.root} is one table; expected a directory of tables"
+        )
     contents = {
         GENERATED_MARKER: True,
         "created": datetime.now(UTC).isoformat(),
@@ -75,4 +92,27 @@ def pudl_datapackage(context: dg.AssetExecutionContext) -> dg.MaterializeResult[
             "tables": descriptor.table_count,
             "generated": descriptor.is_generated,
         }
+    )
+
+
+pudl_diff_nightly = dg.define_asset_job(
+    "pudl_diff_nightly",
+    selection=BUILD_AND_DIFF_SELECTION,
+    description="Check the build's descriptor, then compare the build with its baselines.",
+    executor_def=dg.multi_or_in_process_executor,
+    config={"execution": {"config": {"multiprocess": FORKSERVER_CONFIG}}},
+)
+
+
+def build_nightly_definitions() -> dg.Definitions:
+    """Return `pudl_diff_nightly` with its assets, for a code location that has no host."""
+    return dg.Definitions.merge(
+        pudl_diff_definitions(),
+        dg.Definitions(
+            assets=[pudl_datapackage],
+            jobs=[pudl_diff_nightly],
+            executor=dg.multi_or_in_process_executor.configured(
+                {"multiprocess": FORKSERVER_CONFIG}, name="forkserver"
+            ),
+        ),
     )

@@ -1,4 +1,4 @@
-"""The job as the nightly build runs it, with its ops in worker processes."""
+"""The job as the nightly build runs it, with a process for each op."""
 
 import json
 import re
@@ -7,7 +7,6 @@ import yaml
 from support.dagster_runs import (
     COMPLETED,
     PROJECT_ROOT,
-    TAG,
     VS_NIGHTLY,
     VS_STABLE,
     build_asset_config,
@@ -31,14 +30,14 @@ def run_with_injected_kills(tmp_path, monkeypatch, **kill_counts):
     return run
 
 
-def test_dg_launch_runs_ops_in_worker_processes(build_environment, tmp_path):
+def test_dg_launch_runs_each_op_in_its_own_process(build_environment, tmp_path):
     arguments = ("launch", "--job", "pudl_diff_nightly", "--config", "dg_nightly.yml")
     run = launch_job(tmp_path / "home", "dg", *arguments)
     assert (run.succeeded, run.check_results) == (True, (True, False))
     assert list(run.materialized) == ["pudl_datapackage", "pudl_diff"]
     worker_pids = {event.pid for event in run.get_events("STEP_START")}
     assert run.get_events("PIPELINE_START")[0].pid not in worker_pids
-    assert (len(run.table_steps), len(worker_pids) < 5) == (2, True)
+    assert (len(run.table_steps), len(worker_pids)) == (2, 5)
     assert set(build_environment.read_reports()) == {VS_NIGHTLY, VS_STABLE}
 
 
@@ -51,11 +50,11 @@ def test_nightly_job_accepts_released_config(build_environment, tmp_path):
     assert (run.succeeded, run.check_results) == (True, (True, False))
 
 
-def test_asset_materialize_runs_ops_in_reused_workers(build_environment, tmp_path):
+def test_asset_materialize_runs_each_op_in_its_own_process(build_environment, tmp_path):
     arguments = ("asset", "materialize", "-m", "pudl_diff.definitions", "--select", "pudl_diff")
     run = launch_job(tmp_path / "home", "dagster", *arguments)
     assert (run.succeeded, run.check_results) == (True, (True, False))
-    assert len({event.pid for event in run.get_events("STEP_START")}) < 4
+    assert len({event.pid for event in run.get_events("STEP_START")}) == 4
 
 
 def test_host_job_runs_with_documented_config_and_s3_baselines(
@@ -90,26 +89,3 @@ def test_table_and_assembly_ops_record_errors_after_repeated_kills(
     tables = build_environment.read_reports()[VS_STABLE].tables
     assert "lack of memory" in tables["fuels"].error
     assert tables["plants"].is_identical
-
-
-def test_plan_op_writes_error_reports_after_two_kills(build_environment, tmp_path, monkeypatch):
-    run = run_with_injected_kills(tmp_path, monkeypatch, plan=2)
-    assert run.check_results == (False, False)
-    assert (
-        "Planning the comparison failed"
-        in build_environment.read_reports()[f"baseline-stable-vs-{TAG}"].error
-    )
-
-
-def test_plan_op_fails_checks_after_exhausting_retries(build_environment, tmp_path, monkeypatch):
-    run = run_with_injected_kills(tmp_path, monkeypatch, plan=9)
-    assert run.check_results == (False, False)
-    assert "Planning the comparison failed" in run.checks[COMPLETED].description
-
-
-def test_assembly_op_fails_checks_after_exhausting_retries(
-    build_environment, tmp_path, monkeypatch
-):
-    run = run_with_injected_kills(tmp_path, monkeypatch, assemble=9)
-    assert run.check_results == (False, False)
-    assert "Writing the reports failed" in run.checks[COMPLETED].description
