@@ -18,7 +18,7 @@ from pathlib import Path
 import polars as pl
 
 from pudl_diff.comparison.local import run_comparison
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.datasets.root import Root
 from pudl_diff.insights.history.file import serialize_history
 from pudl_diff.insights.history.series import MAX_BUILD_COUNT, BuildEntry, BuildIdentity
@@ -76,7 +76,7 @@ def measure_comparison(left, right, output):
     """Return the CPU seconds of a comparison with all of its views, and the page's bytes."""
     start = time.process_time()
     roots = map(Root.at, (left, right, output))
-    run_comparison(*roots, DiffOptions(), renderers=get_renderers(html=True))
+    run_comparison(*roots, ComparisonRequest(), renderers=get_renderers(html=True))
     return time.process_time() - start, (output / REPORT_HTML).stat().st_size
 
 

@@ -21,6 +21,7 @@ import polars as pl
 from playwright.sync_api import sync_playwright
 
 from pudl_diff.comparison.local import run_comparison
+from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.datasets.dataset import open_dataset
 from pudl_diff.datasets.root import Root
@@ -91,7 +92,7 @@ def write_report(directory):
     for side in sides:
         (side / "datapackage.json").write_text(json.dumps({"resources": resources}))
     datasets = (open_dataset(Root.at(side)) for side in sides)
-    run_comparison(*datasets, Root.at(directory / "report"), DiffOptions())
+    run_comparison(*datasets, Root.at(directory / "report"), ComparisonRequest())
 
 
 def write_wide_report(directory):
@@ -106,8 +107,8 @@ def write_wide_report(directory):
     for name, frame in {"left": left, "right": right}.items():
         frame.write_parquet(directory / name / "wide.parquet", mkdir=True)
     datasets = (open_dataset(Root.at(directory / name)) for name in ("left", "right"))
-    options = DiffOptions(key=["id"])
-    run_comparison(*datasets, Root.at(directory / "report"), options, renderers=[render_html_files])
+    request = ComparisonRequest(DiffOptions(key=["id"]))
+    run_comparison(*datasets, Root.at(directory / "report"), request, renderers=[render_html_files])
 
 
 def measure_row_seconds(page_path):

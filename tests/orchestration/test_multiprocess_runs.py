@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from pathlib import Path
 
 import yaml
 from support.dagster_runs import (
@@ -41,8 +43,9 @@ def test_dg_launch_runs_each_op_in_its_own_process(build_environment, tmp_path):
     assert set(build_environment.read_reports()) == {VS_NIGHTLY, VS_STABLE}
 
 
-def test_nightly_job_accepts_released_config(build_environment, tmp_path):
-    modules = ["__main__", "pudl_diff.definitions", "pudl_diff.orchestration.preload"]
+def test_nightly_job_accepts_released_preload_modules(build_environment, tmp_path):
+    modules = ["__main__", "pudl_diff.definitions"]
+    modules += [f"pudl_diff.orchestration.{name}" for name in ("library_caches", "preload_pool")]
     executor = {"max_concurrent": 0, "start_method": {"forkserver": {"preload_modules": modules}}}
     config = {"execution": {"config": {"multiprocess": executor}}} | build_asset_config(run=True)
     command = build_execute_command(tmp_path, "pudl_diff.definitions", "pudl_diff_nightly", config)
@@ -89,3 +92,18 @@ def test_table_and_assembly_ops_record_errors_after_repeated_kills(
     tables = build_environment.read_reports()[VS_STABLE].tables
     assert "lack of memory" in tables["fuels"].error
     assert tables["plants"].is_identical
+
+
+def test_asset_compares_with_remote_archive(build_environment, tmp_path, s3, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "old", "zip", build_environment.public, "stable")
+    s3.put(url := f"{s3.create_bucket()}/pudl_parquet.zip", Path(archive))
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("PUDL_DIFF_SCRATCH", str(scratch))
+    config = read_nightly_config() | build_asset_config(run=True, left_root=url)
+    command = build_execute_command(tmp_path, "pudl_diff.definitions", "pudl_diff_nightly", config)
+    run = launch_job(tmp_path / "home", "dagster", *command)
+    assert (run.succeeded, run.check_results) == (True, (True, False))
+    [report] = build_environment.read_reports().values()
+    assert (report.left_dataset.root, report.tables["fuels"].rows.changed) == (url, 1)
+    assert report.tables["plants"].is_identical
+    assert not list(scratch.iterdir())

@@ -39,11 +39,12 @@ def test_disable_system_proxy_lookup_preserves_proxy_variables(variables, proxie
         assert getproxies_environment() == proxies
 
 
-def test_preload_continues_after_failed_import():
-    result = run_python("""
+@pytest.mark.parametrize("module", ["preload", "preload_pool"])
+def test_preload_continues_after_failed_import(module):
+    result = run_python(f"""
 import gc, sys
 sys.modules["gcsfs"] = None
-import pudl_diff.orchestration.preload
+import pudl_diff.orchestration.{module}
 assert "s3fs" in sys.modules and gc.get_freeze_count() > 0
 """)
     assert "import of gcsfs halted" in result.stderr

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from support.dagster_runs import TAG, VS_NIGHTLY, VS_STABLE, write_build
+from support.pudl_deploys import read_files
 from support.tables import run_command
 
 from pudl_diff.datasets.root import Root
@@ -31,10 +32,6 @@ def convert_to_format_1_2(directory):
     report = json.loads((directory / REPORT_JSON).read_text())
     del report["run_id"], report["producer"]
     (directory / REPORT_JSON).write_text(json.dumps(report | {"schema_version": "1.2.0"}))
-
-
-def read_files(directory):
-    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("name", ["custom-vs-name", VS_STABLE, VS_NIGHTLY])
