@@ -21,6 +21,13 @@ def read_nightly_config():
     return yaml.safe_load((PROJECT_ROOT / "dg_nightly.yml").read_text())
 
 
+def read_documented_config(page_name):
+    """Return the first YAML block of a page in docs/, for the host project of these tests."""
+    page = (PROJECT_ROOT / "docs" / page_name).read_text()
+    text = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
+    return yaml.safe_load(text.replace("pudl.definitions", "support.host_project"))
+
+
 def run_with_injected_kills(tmp_path, monkeypatch, **kill_counts):
     monkeypatch.setenv("KILL_COUNTS", json.dumps(kill_counts))
     config = read_nightly_config()
@@ -65,9 +72,7 @@ def test_host_job_runs_with_documented_config_and_s3_baselines(
 ):
     public = s3.upload(build_environment.public, s3.create_bucket("pudl.catalyst.coop"))
     monkeypatch.setenv("PUDL_DIFF_PUBLIC_ROOT", public)
-    page = (PROJECT_ROOT / "docs/adopting.md").read_text()
-    text = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
-    config = yaml.safe_load(text.replace("pudl.definitions", "support.host_project"))
+    config = read_documented_config("adopting.md") | read_documented_config("nightly.md")
     command = build_execute_command(tmp_path, "support.host_project", "etl", config)
     run = launch_job(tmp_path / "home", "dagster", *command)
     assert (run.succeeded, run.check_results) == (True, (True, False))

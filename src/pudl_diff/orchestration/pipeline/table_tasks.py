@@ -86,6 +86,8 @@ def compare_with_baselines(
                     right = _refresh_source(
                         task.right, table.right_root, table.right_published_root
                     )
+                    if task.has_key_override:
+                        right = replace(right, declared=task.right.declared)
                     task = replace(task, left=left, right=right)
                 report = compare_table(task, download_cache=download_cache)
                 results[name] = TableResult.from_report(report, task)
