@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -118,7 +119,7 @@ def _find_key_matches(files: Mapping[Side, RowFile], key: Key) -> dict[Side, lis
 
     def match_rows(rows: RowBatch) -> Mask:
         masks = [match_key_value(rows.get_column(n), n, value) for n, value in key.items()]
-        return np.logical_and.reduce([mask.to_numpy() for mask in masks], dtype=np.bool_)
+        return reduce(and_, masks).to_numpy()
 
     matches = {}
     errors = []
