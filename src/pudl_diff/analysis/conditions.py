@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from pudl_diff.analysis.exact_arithmetic import ArithmeticChecker
+from pudl_diff.analysis.exact_arithmetic import ExactCondition, widen_column
 from pudl_diff.errors import SettingsError
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.utilities.arrays import Mask
@@ -12,7 +12,7 @@ from pudl_diff.utilities.arrays import Mask
 _QUOTED_TEXT_PATTERN = re.compile(r"'[^']*'|\"[^\"]*\"")
 # An aggregate would be computed over one batch of rows instead of the table.
 _AGGREGATE_FUNCTIONS = (
-    r"min|max|avg|sum|count|median|first\w*|last\w*|std\w*|var\w*|quantile\w*|corr|covar\w*"
+    r"min|max|avg|sum|count|median|first\w*|last\w*|std\w*|var(?!char)\w*|quantile\w*|corr|covar\w*"
     r"|\w*agg|group_concat|lag|lead|\w*rank|row_number"
 )
 _FORBIDDEN_SQL_PATTERN = re.compile(
@@ -31,13 +31,12 @@ class RowPredicate:
 
     def __init__(self, text: str) -> None:
         self._text = text
+        self._conditions_by_schema: dict[str, ExactCondition] = {}
         if match := _FORBIDDEN_SQL_PATTERN.search(_QUOTED_TEXT_PATTERN.sub("''", text)):
             raise self._build_error(f"{match.group()!r} is not allowed in a condition on one row")
         try:
             pl.sql_expr(f"({text})")  # Without parentheses, a trailing word parses as an alias.
-            expression = pl.sql_expr(text)
-            self.columns = sorted(set(expression.meta.root_names()))
-            self._checker = ArithmeticChecker(text, expression)
+            self.columns = sorted(set(pl.sql_expr(text).meta.root_names()))
         except pl.exceptions.PolarsError as error:
             raise self._build_error(error) from error
 
@@ -49,17 +48,19 @@ class RowPredicate:
                 overflows or loses digits.
         """
         columns = [_normalize_for_sql(rows.get_column(name)).alias(name) for name in self.columns]
-        # Only a complete query has the column types that it needs to parse '2025-01-01' as a date.
-        query = f"SELECT ({self._text}) AS mask FROM self"
         try:
-            columns = [self._checker.widen_column(column) for column in columns]
+            columns = [widen_column(column, self._text) for column in columns]
             frame = pl.DataFrame(columns or [pl.int_range(rows.row_count, eager=True)])
-            mask = frame.sql(query).to_series()
-            self._checker.require_exact_results(frame)
+            if (schema := repr(frame.schema)) not in self._conditions_by_schema:
+                self._conditions_by_schema[schema] = ExactCondition(self._text, frame)
+            mask = self._conditions_by_schema[schema].evaluate(frame)
         except (pl.exceptions.PolarsError, ArithmeticError) as error:
             raise self._build_error(error) from error
         if mask.dtype != pl.Boolean or (self.columns and len(mask) != rows.row_count):
-            raise self._build_error("it must be true or false for each row")
+            raise self._build_error(
+                "the condition must be true or false for each row, "
+                f"got {len(mask):,} of type {mask.dtype} for {rows.row_count:,} rows"
+            )
         mask = mask if len(mask) == rows.row_count else mask.new_from_index(0, rows.row_count)
         return mask.fill_null(False).to_numpy()
 
@@ -81,7 +82,9 @@ class CellPredicate(RowPredicate):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         if unknown_names := [name for name in self.columns if name not in ("old", "new")]:
-            raise self._build_error(f"it can refer to old and new only, got {unknown_names[0]!r}")
+            raise self._build_error(
+                f"the condition can refer to old and new only, got {unknown_names[0]!r}"
+            )
 
     def evaluate_cells(self, old: pl.Series, new: pl.Series) -> Mask:
         """Return the mask of the aligned `old` and `new` values that meet the condition."""

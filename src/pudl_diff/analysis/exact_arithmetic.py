@@ -32,6 +32,7 @@ _COMPARISON_OPERATORS: dict[str, Operator] = {
     ">=": operator.ge,
     "<=>": pl.Expr.eq_missing,
     "IS DISTINCT FROM": pl.Expr.ne_missing,
+    "IN": pl.Expr.is_in,
 }
 _OPERATORS_BY_ARITY: dict[int, dict[str, Operator]] = {
     1: {"ABS": operator.abs},
@@ -40,6 +41,20 @@ _OPERATORS_BY_ARITY: dict[int, dict[str, Operator]] = {
 # Above the rounding error of one Float64 operation, and far below the error of a wrapped result.
 _MAX_RELATIVE_ERROR = 1e-13
 _NANOSECOND_YEARS = range(1678, 2262)
+_TOKEN_PATTERN = re.compile(
+    r"""
+      '[^']*' | "[^"]*"
+    # Polars requires plain literals as type parameters, list items and some later arguments.
+    | (?: :: | \bAS\s ) \s* \w+ (?: \s+VARYING )? \s* \( [\d\s,]+ \)
+    | (?P<list> \bIN \s* \( \s* [-+]? [\d.]* )
+    | [,\[] \s* [-+]? \d+ \s* (?= [,)\]] )
+    | (?P<call> \w* \s* \( )
+    | (?P<end> \) )
+    | (?P<integer> \d+ (?! [\w.] ) )
+    | [\w.]+
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class _Operation(NamedTuple):
@@ -48,50 +63,65 @@ class _Operation(NamedTuple):
     operands: tuple[pl.Expr, ...]
 
 
-class ArithmeticChecker:
-    """Widens the operands of the SQL `text`, parsed as `expression`, and checks its results."""
+class ExactCondition:
+    """The SQL `text` with every integer widened to Int128, for the column types of `frame`.
 
-    def __init__(self, text: str, expression: pl.Expr) -> None:
-        self._may_exceed_nanoseconds = "interval" in text.lower() or any(
-            int(year) not in _NANOSECOND_YEARS for year in re.findall(r"'(\d{4})-\d", text)
-        )
-        operations = list(_iter_operations(expression))[::-1]
+    Args:
+        frame: Columns that `widen_column` returned.
+    """
+
+    def __init__(self, text: str, frame: pl.DataFrame) -> None:
+        self._text = _widen_integer_terms(text, frame)
+        operations = list(_iter_operations(pl.sql_expr(self._text)))[::-1]
         self._arithmetic = [o for o in operations if o.symbol not in _COMPARISON_OPERATORS]
-        self._comparisons = [o for o in operations if o.symbol in _COMPARISON_OPERATORS]
-        self._mixed_comparisons: dict[str, list[_Operation]] = {}
-        self._operand_columns = {
-            name
-            for operation in self._arithmetic
-            for operand in operation.operands
-            for name in operand.meta.root_names()
-        }
+        self._mixed_comparisons = [
+            o for o in operations if o.symbol in _COMPARISON_OPERATORS and _is_mixed(frame, o)
+        ]
 
-    def widen_column(self, values: pl.Series) -> pl.Series:
-        """Return `values` in a type of wider range, if the condition may exceed theirs."""
-        dtype = values.dtype
-        if self._may_exceed_nanoseconds and getattr(dtype, "time_unit", None) == "ns":
-            return _cast_to_microseconds(values)
-        # ARRAY_SUM computes with nested items, and Polars miscompares unsigned with signed values.
-        is_unsafe = dtype.is_nested() or dtype.is_unsigned_integer()
-        if values.name not in self._operand_columns and not is_unsafe:
-            return values
-        widened = values.to_frame("values").select(_widen_numbers(pl.col("values"), dtype))
-        return widened.to_series().alias(values.name)
+    def evaluate(self, frame: pl.DataFrame) -> pl.Series:
+        """Return the condition's values for the rows of `frame`.
 
-    def require_exact_results(self, frame: pl.DataFrame) -> None:
-        """Raise `ArithmeticError` if an operation overflows or loses digits in a row of `frame`.
-
-        The message has no cell value, because the JSON report records it.
+        Raises:
+            ArithmeticError: An operation overflows or loses digits in a row. The message has no
+                cell value, because the JSON report records it.
         """
+        # Only a complete query has the column types that it needs to parse '2025-01-01' as a date.
+        values = frame.sql(f"SELECT ({self._text}) AS mask FROM self").to_series()
         for operation in self._arithmetic:
             _check_arithmetic(frame, operation)
-        schema = repr(frame.schema)
-        if schema not in self._mixed_comparisons:
-            self._mixed_comparisons[schema] = [
-                operation for operation in self._comparisons if _is_mixed(frame, operation)
-            ]
-        for operation in self._mixed_comparisons[schema]:
+        for operation in self._mixed_comparisons:
             _check_comparison(frame, operation)
+        return values
+
+
+def widen_column(values: pl.Series, text: str) -> pl.Series:
+    """Return `values` with Int128 and Float64 numbers, and in a time unit that fits SQL `text`."""
+    if getattr(values.dtype, "time_unit", None) == "ns" and (
+        "interval" in text.lower()
+        or any(int(year) not in _NANOSECOND_YEARS for year in re.findall(r"'(\d{4})-\d", text))
+    ):
+        return _cast_to_microseconds(values)
+    widened = values.to_frame("values").select(_widen_numbers(pl.col("values"), values.dtype))
+    return widened.to_series().alias(values.name)
+
+
+def _widen_integer_terms(text: str, frame: pl.DataFrame) -> str:
+    """Cast each integer literal in `text`, and each call that returns an integer, to Int128."""
+    call_offsets: list[int | None] = []
+
+    def widen_token(token: re.Match[str]) -> str:
+        is_integer = token.lastgroup == "integer"
+        if token.lastgroup in ("call", "list"):
+            is_call = token.lastgroup == "call" and token.group()[0].isalpha()
+            call_offsets.append(token.start() if is_call else None)
+        elif token.lastgroup == "end" and (offset := call_offsets.pop()) is not None:
+            # `AND (` is no call. `NOT (` and `CASE (` either fail or return no integer.
+            with suppress(pl.exceptions.PolarsError):
+                query = frame.lazy().sql(f"SELECT {text[offset : token.end()]} AS term FROM self")
+                is_integer = query.collect_schema()["term"].is_integer()
+        return f"{token.group()}::HUGEINT" if is_integer else token.group()
+
+    return _TOKEN_PATTERN.sub(widen_token, text)
 
 
 def _iter_operations(expression: pl.Expr) -> Iterator[_Operation]:
@@ -186,15 +216,19 @@ def _is_mixed(frame: pl.DataFrame, operation: _Operation) -> bool:
     # An operand that compares a date with a string resolves only within a query.
     with suppress(pl.exceptions.PolarsError):
         dtypes = [frame.lazy().select(o).collect_schema().dtypes() for o in operation.operands]
-        flat_dtypes = [dtype for operand_dtypes in dtypes for dtype in operand_dtypes]
-        return any(d.is_integer() for d in flat_dtypes) and any(d.is_float() for d in flat_dtypes)
+        item_types = [getattr(d, "inner", d) for operand_dtypes in dtypes for d in operand_dtypes]
+        return any(d.is_integer() for d in item_types) and any(d.is_float() for d in item_types)
     return False
 
 
 def _check_comparison(frame: pl.DataFrame, operation: _Operation) -> None:
-    """Rounding an integer to a float changes a comparison only if it makes the two equal."""
-    *operands, is_equal = _evaluate_operands(frame, operation._replace(apply=operator.eq))
+    """Reject an integer that rounds to the float, the only rounding that changes a comparison."""
+    operands = [frame.select(operand).to_series() for operand in operation.operands]
+    if operation.symbol == "IN":
+        operands[1] = operands[1].list.explode(empty_as_null=False)
     integers, floats = sorted(operands, key=lambda values: values.dtype.is_float())
+    rounded = integers.cast(floats.dtype)
+    is_equal = rounded.is_in(floats.implode()) if operation.symbol == "IN" else rounded == floats
     if (is_equal & _find_rounded_integers(integers, floats.dtype)).any():
         raise _build_rounding_error(operation.symbol, floats.dtype)
 
