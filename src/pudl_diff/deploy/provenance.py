@@ -18,7 +18,7 @@ from pudl_diff.comparison.fingerprint import (
 )
 from pudl_diff.config import defaults
 from pudl_diff.dataset_report.dataset import PudlDiffReport
-from pudl_diff.datasets.dataset import Dataset, TableSource
+from pudl_diff.datasets.dataset import Dataset, TableSource, open_dataset
 from pudl_diff.datasets.identity import Strictness, find_mismatched_field, was_written_since
 from pudl_diff.datasets.root import FileMetadata, Root
 from pudl_diff.errors import DeployError, format_validation_error
@@ -29,12 +29,13 @@ from pudl_diff.pudl.default_rules import (
 )
 from pudl_diff.report_directory.layout import FINGERPRINT_PATH
 from pudl_diff.report_directory.reader import SavedReport
+from pudl_diff.report_directory.redaction import LOCAL_BASELINE
 from pudl_diff.storage.checksums import LocalChecksums, have_equal_checksums
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import escape_surrogates, format_list
 
-_NO_PROOF = "it records neither a descriptor id nor a checksum of every file"
+_NO_PROOF = "the report records neither a descriptor id nor a checksum of every file"
 
 
 def require_all_tables(name: str, report: PudlDiffReport) -> None:
@@ -47,12 +48,30 @@ def require_all_tables(name: str, report: PudlDiffReport) -> None:
 
 
 def require_same_build(name: str, saved: SavedReport, build: Dataset) -> None:
-    """Raise `DeployError` unless the right side of `saved` is proven to be `build`."""
+    """Raise `DeployError` unless `saved` is proven to compare `build` with a dataset."""
     if mismatch := find_build_mismatch(saved, build):
         raise DeployError(
             f"The report {name} may be about another build than the one in {build.root}: "
             f"{mismatch}. Rerun the comparison, or delete the report."
         )
+    if not _has_publishable_baseline(saved.report):
+        raise DeployError(
+            f"The report {name} would publish rows of {saved.report.left_dataset.root}, a local "
+            "baseline with no descriptor, which may be private. Compare with a published build "
+            "or a baseline that has a datapackage.json, or delete the report."
+        )
+
+
+def _has_publishable_baseline(report: PudlDiffReport) -> bool:
+    """Return whether the left side is the asset's choice, is remote, or has a descriptor."""
+    left = report.left_dataset
+    is_remote = "://" in left.root and not left.root.startswith(("/", "file://"))
+    # Only the asset and a deploy, which has verified the baseline, record the placeholder.
+    if report.producer == "asset" or is_remote or left.root == LOCAL_BASELINE:
+        return True
+    # A report does not record a descriptor that has no provenance.
+    has_provenance = any(left.model_dump(exclude={"root"}).values())
+    return has_provenance or open_dataset(Root.at(left.root)).descriptor is not None
 
 
 def find_build_mismatch(saved: SavedReport, build: Dataset) -> str | None:
@@ -68,7 +87,7 @@ def find_build_mismatch(saved: SavedReport, build: Dataset) -> str | None:
         return build.error
     if field := find_mismatched_field(recorded, build.info, Strictness.SAME_ORIGIN):
         expected, actual = (getattr(info, field) or "(none)" for info in (recorded, build.info))
-        return f"it records the {field} {expected}, and the build has {actual}"
+        return f"the report records the {field} {expected}, and the build has {actual}"
     if saved.root.stat(FINGERPRINT_PATH):
         return _find_fingerprint_mismatch(_read_fingerprint(saved.root), build)
     if not recorded.id:
@@ -99,9 +118,9 @@ def _find_name_mismatch(
     noun: str, recorded: Collection[str], actual: Collection[str]
 ) -> str | None:
     if lost_names := sorted({*recorded} - {*actual}):
-        return f"it covers {noun} that the build lacks: {format_list(lost_names)}"
+        return f"the report covers {noun} that the build lacks: {format_list(lost_names)}"
     if gained_names := sorted({*actual} - {*recorded}):
-        return f"the build has {noun} that it does not cover: {format_list(gained_names)}"
+        return f"the build has {noun} that the report does not cover: {format_list(gained_names)}"
     return None
 
 
@@ -124,7 +143,7 @@ def _find_table_mismatch(
         if not (expected.has_checksum or build.info.id):
             return _NO_PROOF
         if expected.has_checksum and not _matches_checksum(table.root, file, expected):
-            return f"{name} does not match the checksum that it records"
+            return f"{name} does not match the checksum that the report records"
     return None
 
 
@@ -158,7 +177,7 @@ def _iter_json_mismatches(saved: SavedReport, build: Dataset) -> Iterator[str | 
         report_time = datetime.fromisoformat(report.created).timestamp()
         for name, table in tables.items():
             if was_written_since(table, report_time):
-                yield f"{name} was written after it"
+                yield f"{name} was written after the report"
     row_counts = report.unmatched_row_counts
     if new_names := row_counts.keys() & tables.keys() & {*report.tables_only_in_right}:
         from pudl_diff.comparison.unmatched_tables import UnmatchedTableReader
@@ -167,11 +186,11 @@ def _iter_json_mismatches(saved: SavedReport, build: Dataset) -> Iterator[str | 
         shapes = reader.read_shapes([tables[name] for name in new_names])
         for name in sorted(new_names):
             if name not in shapes or shapes[name].row_count != row_counts[name]:
-                yield f"{name} no longer has the {row_counts[name]:,} rows that it records"
+                yield f"{name} no longer has the {row_counts[name]:,} rows that the report records"
 
 
 def _has_same_unstamped_rows(saved: SavedReport, build: Dataset) -> bool:
-    """A new version changes every row of `STAMPED_TABLE`, so its row file is a full copy."""
+    """Compare `STAMPED_TABLE` with its row file, which has every row after a version change."""
     table = saved.report.tables.get(STAMPED_TABLE)
     source = build.tables.get(STAMPED_TABLE)
     if not (source and table and table.rows and table.row_diff and table.row_count_diff):
@@ -186,4 +205,7 @@ def _has_same_unstamped_rows(saved: SavedReport, build: Dataset) -> bool:
 
 
 def _describe_size_mismatch(name: str, expected_bytes: int, actual_bytes: int) -> str:
-    return f"it records {expected_bytes:,} bytes for {name}, and the build has {actual_bytes:,}"
+    return (
+        f"the report records {expected_bytes:,} bytes for {name}, "
+        f"and the build has {actual_bytes:,}"
+    )

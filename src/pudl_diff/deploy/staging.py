@@ -115,7 +115,7 @@ def _download_directory(saved: SavedReport, directory: Path) -> None:
     targets = {name: directory / name for name in saved.root.walk()}
     for name, path in targets.items():
         if not path.resolve().is_relative_to(directory):
-            raise DeployError(f"{saved.root / name} resolves outside its report directory")
+            raise DeployError(f"{saved.root / name} resolves outside the report {saved.root}")
         path.parent.mkdir(parents=True, exist_ok=True)
     saved.download_files(targets)
 
@@ -128,5 +128,6 @@ def _require_recorded_hashes(saved: SavedReport, copy: Root) -> None:
                 digest = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}"
         if digest != file.hash:
             raise DeployError(
-                f"{saved.root / file.path} does not match the hash that its report records"
+                f"{saved.root / file.path} does not match the hash that its report records: "
+                f"expected {file.hash}, got {digest or 'no file'}"
             )
