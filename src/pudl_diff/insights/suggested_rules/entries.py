@@ -9,8 +9,9 @@ from pudl_diff.config.rules import ChangeKind, ExpectedChange, TableRule
 from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.dataset_report.profile import RowChange
 from pudl_diff.dataset_report.table import TableDiffReport
+from pudl_diff.insights.suggested_rules.placeholders import RowSubset
 from pudl_diff.insights.suggested_rules.scopes import ScopeFinder
-from pudl_diff.insights.suggested_rules.values import RowSubset, ValueConditionFinder
+from pudl_diff.insights.suggested_rules.values import ValueConditionFinder
 from pudl_diff.pudl.default_rules import (
     get_default_rules,
 )
@@ -68,7 +69,7 @@ def describe_uncoverable_results(report: PudlDiffReport) -> Iterator[str]:
         if table.error:
             yield f"{name}: the comparison failed: {table.error}"
         elif table.rows is None:
-            yield f"{name}: its rows were not compared. Compare it without --max-compare-rows."
+            yield f"{name}: the rows were not compared. Compare without --max-compare-rows."
         elif table.key and table.key.unpaired_columns and not table.is_identical:
             yield (
                 f"{name}: only one side has the key column {', '.join(table.key.unpaired_columns)}."
@@ -133,12 +134,13 @@ def _suggest_row_entries(
             continue
         subsets, min_table_rows = [RowSubset(None, row_count)], None
         if change == "rows_added":
-            subsets = value_finder.group_added_rows()
+            subsets = value_finder.group_added_rows(row_count)
         elif rows.added:  # the added rows may replace the removed ones, and must not be lost
             min_table_rows = rows.added + rows.changed + rows.unchanged
         for subset in subsets:
             max_rows = min(scope.max_rows, subset.row_count)
-            noun = format_count(max_rows, "row") + (" with nulls" if subset.has_nulls else "")
+            noun = format_count(max_rows, "row")
+            noun += f" with {subset.placeholders} values" if subset.placeholders else ""
             yield _create_entry(
                 name,
                 change,
@@ -165,7 +167,7 @@ def _suggest_row_entries(
             continue
         for subset in subsets:
             max_rows = min(scope.max_rows, subset.row_count)
-            verb = "became null" if subset.has_nulls else "changed"
+            verb = f"became {subset.placeholders}" if subset.placeholders else "changed"
             yield _create_entry(
                 name,
                 "values_changed",
@@ -178,7 +180,8 @@ def _suggest_row_entries(
 
 
 def _join_conditions(first: str | None, second: str | None) -> str | None:
-    return f"({first}) AND ({second})" if first and second else first or second
+    """Return the conjunction of any condition `first` and the conjunction `second`."""
+    return f"({first}) AND {second}" if first and second else first or second
 
 
 def _covers_column(rule: ExpectedChange, change: ChangeKind, column: str) -> bool:

@@ -11,6 +11,7 @@ from pudl_diff.errors import ReportError, SettingsError
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.utilities.formatting import escape_control_characters
 
+_MAX_LINE_LENGTH = 100
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -57,7 +58,10 @@ def validate_rules_path(location: str | os.PathLike[str]) -> Path:
     """
     text = os.fspath(location)
     if not text or "://" in text:
-        raise SettingsError("Suggested rules need the path of a new local file, such as rules.toml")
+        raise SettingsError(
+            "Suggested rules need the path of a new local file, such as rules.toml, "
+            f"got {'a URL' if text else 'an empty path'}"
+        )
     path = Path(text).expanduser().absolute()
     if os.path.lexists(path):
         raise SettingsError(f"{path} already exists: name a new file for the suggested rules")
@@ -107,7 +111,16 @@ def format_comment(lines: Iterable[str]) -> str:
 
 
 def _format_section(header: str, settings: Mapping[str, Any]) -> str:
-    return "\n".join([header, *_format_assignments(settings)])
+    lines = _format_assignments(settings)
+    return "\n".join([header, *map(_wrap_condition, lines)])
+
+
+def _wrap_condition(line: str) -> str:
+    """Break a long `where` before each AND. TOML removes the escaped line breaks."""
+    if len(line) <= _MAX_LINE_LENGTH or not line.startswith('where = "'):
+        return line
+    text = line.removeprefix("where = ").replace(" AND ", " \\\n    AND ")
+    return f'where = ""{text}""'
 
 
 def _format_assignments(settings: Mapping[str, Any]) -> list[str]:

@@ -112,10 +112,7 @@ class ScopeFinder:
     def _is_usable(self, name: str, columns: list[pl.Series]) -> bool:
         """Return whether the column is compared, under one name, in one type that has literals."""
         table = self._table
-        is_compared = name in table.key_columns or (
-            name not in table.ignored_columns
-            and (table.selected_columns is None or name in table.selected_columns)
-        )
+        is_compared = is_compared_column(table, name)
         is_renamed = table.schema_diff and name in table.schema_diff.columns_only_in_right
         literal_types = {_get_literal_type(side.dtype) for side in columns}
         return is_compared and not is_renamed and len(literal_types) == 1 and all(literal_types)
@@ -135,6 +132,14 @@ class ScopeFinder:
             or any(value and value.endswith("…") for value in counts)
         )
         return None if is_inexact else counts
+
+
+def is_compared_column(table: TableDiffReport, name: str) -> bool:
+    """Return whether the column `name` is in the key, or is selected and not ignored."""
+    return name in table.key_columns or (
+        name not in table.ignored_columns
+        and (table.selected_columns is None or name in table.selected_columns)
+    )
 
 
 def _get_literal_type(dtype: pl.DataType) -> str | None:

@@ -1,11 +1,10 @@
 """Conditions that restrict a suggested rule to the new values that a report has."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
@@ -21,25 +20,27 @@ from pudl_diff.dataset_report.profile import (
 )
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.errors import ReportError, SettingsError
-from pudl_diff.insights.suggested_rules.scopes import format_identifier, quote_text
+from pudl_diff.insights.suggested_rules.placeholders import (
+    NULL,
+    PlaceholderCounter,
+    RowSubset,
+    format_exclusion,
+)
+from pudl_diff.insights.suggested_rules.scopes import (
+    format_identifier,
+    is_compared_column,
+    quote_text,
+)
 from pudl_diff.report_directory.reader import SavedReport
-from pudl_diff.report_directory.row_reader import DifferingRows
+from pudl_diff.report_directory.row_reader import DifferingRows, RowKind
 from pudl_diff.storage.scratch import create_scratch_directory
 
 MAX_VALUE_PAIRS = 20
 _RELATIVE_TOLERANCES = (1e-6, 1e-4, 1e-2)
 
 
-class RowSubset(NamedTuple):
-    """Differing rows that get an entry of their own, so that each subset has its own limit."""
-
-    condition: str | None
-    row_count: int
-    has_nulls: bool = False
-
-
 class ValueConditionFinder:
-    """Splits differing rows by whether their new values are null, with a condition for each part.
+    """Splits differing rows by the placeholders in their new values, with a condition for each.
 
     A condition holds in every row: it follows from the profile's exact counts, or is verified.
     """
@@ -58,88 +59,76 @@ class ValueConditionFinder:
         groups = {name: [RowSubset(None, n)] for name, n in self._table.column_changes.items()}
         if self._profile is None:
             return groups
-        formulas = self._find_formulas(self._profile.columns)
-        for column in self._profile.columns:
-            groups[column.name] = [
-                RowSubset(
-                    (None if is_null else formulas.get(column.name))
-                    or self._format_pairs(column, is_null=is_null)
-                    or ("new IS NULL" if is_null else "new IS NOT NULL"),
-                    row_count,
-                    is_null,
-                )
-                for is_null, row_count in (
-                    (False, column.changed - column.to_null),
-                    (True, column.to_null),
-                )
-                if row_count
-            ]
+        columns = self._profile.columns
+        formulas, counters = self._scan_changed_rows(columns)
+        for column in columns:
+            value_count = column.changed - column.to_null
+            if condition := formulas.get(column.name) or self._format_pairs(column, is_null=False):
+                subsets = [RowSubset(condition, value_count)]
+            elif column.name in counters:
+                subsets = _split_cells(column, counters[column.name])
+            else:
+                subsets = [RowSubset("new IS NOT NULL", value_count)]
+            condition = self._format_pairs(column, is_null=True) or "new IS NULL"
+            subsets.append(RowSubset(condition, column.to_null, NULL.description))
+            groups[column.name] = [subset for subset in subsets if subset.row_count]
         return groups
 
-    def group_added_rows(self) -> list[RowSubset]:
-        """Return groups for `where`. Added rows that replace removed ones are split by nulls."""
-        rows, profile = self._table.rows, self._profile
-        added_count = rows.added if rows else 0
-        names = []
-        if profile and profile.inferred_pairs:
-            names = [column.name for column in profile.inferred_pairs.columns]
-        elif profile and rows and rows.added == rows.removed:
-            names = profile.differing_columns
-        identifiers = [format_identifier(name) for name in names]
-        has_values = " AND ".join(f"{identifier} IS NOT NULL" for identifier in identifiers)
-        has_null = " OR ".join(f"{identifier} IS NULL" for identifier in identifiers)
-        with suppress(ReportError, SettingsError):
-            if names and RowPredicate(has_values).columns == sorted(names):
-                row_count, null_count = self._count_added_rows(names, added_count)
-                if row_count == added_count:
-                    groups = [
-                        RowSubset(has_values, row_count - null_count),
-                        RowSubset(has_null, null_count, has_nulls=True),
-                    ]
-                    return [group for group in groups if group.row_count]
+    def group_added_rows(self, added_count: int) -> list[RowSubset]:
+        """Return the groups of the added rows, with conditions for `where`."""
+        if self._sample is not None:
+            dtypes = {
+                name: dtype
+                for stored_name, dtype in self._sample.schema.items()
+                if (name := stored_name.removeprefix(RIGHT_PREFIX)) != stored_name
+                and is_compared_column(self._table, name)
+                and _has_identifier(name)
+            }
+            counter = PlaceholderCounter(dtypes)
+            sampled_rows = self._sample.filter(pl.col(CHANGE_COLUMN) == "added")
+            is_complete = sampled_rows.height == added_count
+            for batch in [sampled_rows] if is_complete else self._iter_batches("added", "paired"):
+                counter.add_rows(batch, RIGHT_PREFIX)
+            if counter.row_count == added_count:
+                return counter.split_rows()
         return [RowSubset(None, added_count)]
 
-    def _count_added_rows(self, names: Sequence[str], added_count: int) -> tuple[int, int]:
-        """Return the number of saved added rows, and of those with a null in a column `names`."""
+    def _scan_changed_rows(
+        self, columns: list[ColumnProfile]
+    ) -> tuple[dict[str, str], dict[str, PlaceholderCounter]]:
+        """Examine the columns whose changes are all saved, in the sample or in the row files.
 
-        def count_rows(rows: pl.LazyFrame, prefix: str) -> tuple[int, int]:
-            stored_names = rows.collect_schema().names()
-            nulls = (pl.nth(stored_names.index(prefix + name)).is_null() for name in names)
-            counts = rows.select(pl.len(), null_count=pl.any_horizontal(nulls).sum())
-            row_count, null_count = counts.collect(engine="streaming").row(0)
-            return row_count, null_count
-
-        if self._sample is not None:
-            sampled_rows = self._sample.filter(pl.col(CHANGE_COLUMN) == "added")
-            if sampled_rows.height == added_count:
-                return count_rows(sampled_rows.lazy(), RIGHT_PREFIX)
-        with self._open_rows() as rows:
-            return count_rows(rows.read_rows("right", "added"), "")
-
-    def _find_formulas(self, columns: list[ColumnProfile]) -> dict[str, str]:
-        """Return the strictest factor or offset that holds for all non-null new values."""
+        Returns:
+            By column, the strictest factor or offset that holds for all non-null new values, and
+            the placeholders among the new values.
+        """
         if (sample := self._sample) is None:
-            return {}
-        candidates = {
-            column.name: [f for f in _iter_formulas(column) if _accepts_cells(f, sample, column)]
-            for column in columns
-        }
-        unverified = [column for column in columns if column.is_sampled and candidates[column.name]]
-        row_count = 0
-        if unverified:
-            with suppress(ReportError), self._open_rows() as rows:
-                for batch in rows.iter_batches("changed"):
-                    for column in unverified:
-                        candidates[column.name] = [
-                            f for f in candidates[column.name] if _accepts_cells(f, batch, column)
-                        ]
-                    row_count += batch.height
-        is_complete = self._table.rows is not None and row_count == self._table.rows.changed
-        return {
-            column.name: candidates[column.name][0]
-            for column in columns
-            if candidates[column.name] and (is_complete or not column.is_sampled)
-        }
+            return {}, {}
+        columns = [column for column in columns if DIFFERS_PREFIX + column.name in sample.columns]
+        dtypes = {column.name: sample.schema[RIGHT_PREFIX + column.name] for column in columns}
+        counters = {name: PlaceholderCounter({name: dtype}) for name, dtype in dtypes.items()}
+        formulas = {column.name: list(_iter_formulas(column)) for column in columns}
+
+        def add_rows(rows: pl.DataFrame, column: ColumnProfile) -> None:
+            name = column.name
+            formulas[name] = [f for f in formulas[name] if _accepts_cells(f, rows, column)]
+            new = rows.get_column(RIGHT_PREFIX + name).filter(
+                rows.get_column(DIFFERS_PREFIX + name)
+            )
+            counters[name].add_rows(new.to_frame(), RIGHT_PREFIX)
+
+        for column in columns:
+            if not column.is_sampled:
+                add_rows(sample, column)
+        if sampled_columns := [column for column in columns if column.is_sampled]:
+            for batch in self._iter_batches("changed"):
+                for column in sampled_columns:
+                    add_rows(batch, column)
+        names = [c.name for c in columns if counters[c.name].row_count == c.changed]
+        return (
+            {name: formulas[name][0] for name in names if formulas[name]},
+            {name: counters[name] for name in names},
+        )
 
     def _format_pairs(self, column: ColumnProfile, *, is_null: bool) -> str | None:
         """Return a condition that lists the pairs whose new value is null, or the other pairs."""
@@ -154,10 +143,33 @@ class ValueConditionFinder:
         is_accepted = _accepts_cells(condition, self._sample, column, is_null=is_null)
         return condition if is_accepted else None
 
-    @contextmanager
-    def _open_rows(self) -> Iterator[DifferingRows]:
-        with create_scratch_directory() as scratch:
-            yield DifferingRows(self._saved, self._table, self._profile, Path(scratch))
+    def _iter_batches(self, *kinds: RowKind) -> Iterator[pl.DataFrame]:
+        """Yield the saved rows of `kinds`. They are incomplete if a file is capped or missing."""
+        with suppress(ReportError), create_scratch_directory() as scratch:
+            rows = DifferingRows(self._saved, self._table, self._profile, Path(scratch))
+            for kind in kinds:
+                yield from rows.iter_batches(kind)
+
+
+def _has_identifier(name: str) -> bool:
+    """Return whether SQL can refer to the column `name`. Polars expands one such as `*`."""
+    with suppress(SettingsError):
+        return RowPredicate(NULL.test.format(format_identifier(name))).columns == [name]
+    return False
+
+
+def _split_cells(column: ColumnProfile, counter: PlaceholderCounter) -> list[RowSubset]:
+    """Return the changes to regular values, and to each placeholder other than null."""
+    placeholders = counter.placeholders[column.name]
+    counts = {placeholder: counter.counts[column.name, placeholder] for placeholder in placeholders}
+    return [
+        RowSubset(format_exclusion("new", placeholders), column.changed - sum(counts.values())),
+        *(
+            RowSubset(p.test.format("new"), n, p.description)
+            for p, n in counts.items()
+            if p != NULL
+        ),
+    ]
 
 
 def _iter_formulas(column: ColumnProfile) -> Iterator[str]:

@@ -15,7 +15,7 @@ from pudl_diff.config.rules import Rules
 
 RELEASED_REPORTS = Path(__file__).parents[1] / "released_reports"
 ROW_COUNT = 60
-HOSTILE_TEXT = "a'b\"c\\ ] = 1\n[[expected]] # \x1b\x7f; -- é"
+SPECIAL_CHARACTERS = "a'b\"c\\ ] = 1\n[[expected]] # \x1b\x7f; -- é"
 
 
 def build_table():
@@ -82,6 +82,13 @@ def list_entries(rules):
     return [(rule.change, rule.columns, rule.where, rule.max_rows) for rule in rules.expected]
 
 
+ADDED_IN_2022 = (
+    '(EXTRACT(YEAR FROM report_date) = 2022) AND "id" <> 0 AND report_date IS NOT NULL '
+    'AND "mw" <> 0 AND ABS("mw") < \'inf\'::DOUBLE AND TRIM("fuel") <> \'\''
+)
+REGULAR_FLOAT = "new <> 0 AND ABS(new) < 'inf'::DOUBLE"
+
+
 def in_year(condition):
     return f"EXTRACT(YEAR FROM report_date) {condition}"
 
@@ -90,7 +97,7 @@ def test_suggested_rules_name_partitions_columns_and_counts(comparison):
     rules = comparison.suggest({"plants": build_table()}, {"plants": edit_rows(build_table())})
     assert list_entries(rules) == [
         ("rows_removed", None, in_year("= 2020"), 2),
-        ("rows_added", None, in_year("= 2022"), 1),
+        ("rows_added", None, ADDED_IN_2022, 1),
         ("values_changed", ["mw"], in_year("= 2021"), 2),
         ("values_changed", ["fuel"], in_year("= 2022"), 1),
     ]
@@ -132,10 +139,10 @@ def test_suggested_rules_accept_same_diff_only(comparison, transform, key):
         ("is_new", [True, False, None], "is_new = true"),
         ("long_text", ["x" * 500, "x" * 501, "y"], f"long_text = '{'x' * 500}'"),
         (
-            HOSTILE_TEXT,
-            [HOSTILE_TEXT, "b", "c"],
+            SPECIAL_CHARACTERS,
+            [SPECIAL_CHARACTERS, "b", "c"],
             "\"{}\" = '{}'".format(
-                HOSTILE_TEXT.replace('"', '""'), HOSTILE_TEXT.replace("'", "''")
+                SPECIAL_CHARACTERS.replace('"', '""'), SPECIAL_CHARACTERS.replace("'", "''")
             ),
         ),
         ("float_value", [0.1, 0.2, 0.3], None),
@@ -237,7 +244,7 @@ def test_suggested_rules_keep_existing_rules_and_add_only_the_rest(comparison, t
     assert (rules.tables, rules.expected[:3]) == (existing.tables, existing.expected)
     assert list_entries(rules)[3:] == [
         ("rows_removed", None, in_year("= 2020"), 2),
-        ("rows_added", None, in_year("= 2022"), 1),
+        ("rows_added", None, ADDED_IN_2022, 1),
         ("values_changed", ["mw"], in_year("= 2021"), 2),
     ]
 
@@ -264,7 +271,36 @@ def set_column(**columns):
 
 MW, FUEL = pl.col("mw"), pl.col("fuel")
 MW_WITH_NULLS = pl.when(pl.col("id") > 2).then(MW * 1000)
+NEW_ROWS = build_table().head(5).with_columns(pl.col("id") + 500)
 WORSE_CHANGES = {
+    "factor, other column null": (
+        set_column(mw=MW * 2),
+        set_column(mw=MW * 2, fuel=pl.lit(None, pl.String)),
+    ),
+    "factor with nulls, other column null": (
+        set_column(mw=MW_WITH_NULLS),
+        set_column(mw=MW_WITH_NULLS, fuel=pl.lit(None, pl.String)),
+    ),
+    **{
+        f"relabel, {text!r}": (
+            set_column(fuel=FUEL + pl.col("id").cast(pl.String)),
+            set_column(fuel=pl.lit(text)),
+        )
+        for text in ("", " ")
+    },
+    **{
+        f"edits, {value}": (set_column(mw=MW**2 + 1), set_column(mw=float(value)))
+        for value in ("nan", "inf", "-inf", "0")
+    },
+    "few zeros, all": (set_column(mw=(MW**2 + 1).replace(2, 0)), set_column(mw=0.0)),
+    "zero, NaN": (
+        set_column(mw=(MW**2 + 1).replace(7.25, 0)),
+        set_column(mw=(MW**2 + 1).replace(7.25, float("nan"))),
+    ),
+    "new rows, null rows": (
+        lambda t: pl.concat([t, NEW_ROWS]),
+        lambda t: pl.concat([t, NEW_ROWS.select("id", "report_date")], how="diagonal"),
+    ),
     "rename, lost": (lambda t: t.rename({"mw": "capacity_mw"}), lambda t: t.drop("mw")),
     "relabel, nulls": (
         set_column(fuel=FUEL.replace("fuel 1", "gas")),
@@ -281,7 +317,8 @@ WORSE_CHANGES = {
 
 @pytest.mark.parametrize("key", [["id"], []], ids=["key", "no key"])
 @pytest.mark.parametrize("name", WORSE_CHANGES)
-def test_suggested_rules_reject_worse_change(comparison, name, key):
+def test_suggested_rules_reject_worse_change(comparison, monkeypatch, name, key):
+    monkeypatch.setattr(sampling, "MAX_SAMPLE_ROWS", 10)
     left, (reviewed, worse) = {"t": build_table()}, WORSE_CHANGES[name]
     comparison.suggest(left, {"t": reviewed(left["t"])}, key=key)
     right = {"t": worse(left["t"])}
@@ -293,7 +330,7 @@ def test_suggested_rules_reject_worse_change(comparison, name, key):
     [
         ({"fuel": FUEL.replace("fuel 1", "it's")}, ["old = 'fuel 1' AND new = 'it''s'"]),
         ({"mw": MW.replace(1, -1e-7)}, ["old = 1.0 AND new = -0.0000001"]),
-        ({"mw": MW.replace(1, float("nan"))}, ["new IS NOT NULL"]),
+        ({"mw": MW.replace(1, float("nan"))}, ["ABS(new) >= 'inf'::DOUBLE"]),
         ({"mw": MW.replace(1, None)}, ["old = 1.0 AND new IS NULL"]),
         ({"mw": MW * 1000}, ["new = old * 1000"]),
         ({"mw": MW - 0.5}, ["new = old + -0.5"]),
@@ -301,7 +338,7 @@ def test_suggested_rules_reject_worse_change(comparison, name, key):
             {"mw": (MW / 3).round(7)},
             ["ABS(new - (old * 0.3333333333333333)) <= 0.0000003 * ABS(old)"],
         ),
-        ({"mw": MW.replace(1, 7) * 1000}, ["new IS NOT NULL"]),
+        ({"mw": MW.replace(1, 7) * 1000}, [REGULAR_FLOAT]),
     ],
 )
 @pytest.mark.parametrize("sample_row_count", [10, 1000])
@@ -319,14 +356,19 @@ def test_suggested_rules_state_values(
         (["id"], ["--max-output-rows", 20], "new IS NOT NULL"),
         ([], ["--max-output-rows", 20], None),
         ([], ["--max-output-rows", 0], None),
-        ([], [], '"mw" IS NOT NULL'),
+        (
+            [],
+            [],
+            '"mw" <> 0 AND ABS("mw") < \'inf\'::DOUBLE AND TRIM("fuel") <> \'\''
+            + " AND TRIM(\"id\") <> ''",
+        ),
     ],
 )
 def test_suggested_condition_is_verified_in_all_rows(
     comparison, monkeypatch, key, arguments, expected_condition
 ):
     monkeypatch.setattr(sampling, "MAX_SAMPLE_ROWS", 10)
-    left = build_table().drop("report_date")
+    left = build_table().drop("report_date", "id").with_columns(id=FUEL + MW.cast(str))
     rules = comparison.suggest(
         {"t": left}, {"t": left.with_columns(MW * 1000)}, *arguments, key=key
     )
@@ -346,7 +388,7 @@ def test_suggested_rules_list_results_that_no_rule_covers(comparison):
     left, right = {"a\nb": build_table()}, {"a\nb": edit_rows(build_table())}
     comparison.run(left, right, "--max-compare-rows", 5, "--suggest-rules", comparison.rules_path)
     text = comparison.rules_path.read_text()
-    assert "# - a\\nb: its rows were not compared" in text
+    assert "# - a\\nb: the rows were not compared" in text
     assert tomllib.loads(text) == {}
 
 
