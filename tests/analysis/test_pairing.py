@@ -5,6 +5,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
+from support.inferred_pairs import get_changed_counts, get_pairs
 
 from pudl_diff import compare_tables
 from pudl_diff.analysis import profile as profiler
@@ -46,14 +47,6 @@ def edit_rows(frame, condition, **values):
     return frame.with_columns(
         pl.when(condition).then(value).otherwise(name).alias(name) for name, value in values.items()
     )
-
-
-def get_pairs(left, right, **options):
-    return compare_tables(left, right, **options).profile.inferred_pairs
-
-
-def get_changed_counts(pairs):
-    return {column.name: column.changed for column in pairs.columns}
 
 
 @pytest.fixture

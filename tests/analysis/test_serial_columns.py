@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from support.inferred_pairs import get_changed_counts, get_pairs
 
-from pudl_diff import compare_tables
 from pudl_diff.analysis import profile as profiler
 
 INDEX = pl.int_range(pl.len())
@@ -29,14 +29,6 @@ def add_serials(frame, count):
 
 def shuffle_rows(frame):
     return frame.sample(fraction=1, shuffle=True, seed=1)
-
-
-def get_pairs(left, right):
-    return compare_tables(left, right).profile.inferred_pairs
-
-
-def get_changed_counts(pairs):
-    return {column.name: column.changed for column in pairs.columns} if pairs else {}
 
 
 @pytest.mark.parametrize("serial_count", [1, 2, 3])

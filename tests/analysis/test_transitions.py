@@ -1,3 +1,5 @@
+"""Counting the pairs of old and new values in a changed column."""
+
 import polars as pl
 import pytest
 
