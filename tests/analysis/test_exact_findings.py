@@ -8,6 +8,7 @@ import pytest
 
 from pudl_diff import compare_tables
 from pudl_diff.analysis.sampling import MAX_SAMPLE_ROWS
+from pudl_diff.dataset_report.migration import migrate_profile
 from pudl_diff.dataset_report.profile import ColumnSet, Constant
 from pudl_diff.dataset_report.table import RowChanges
 from pudl_diff.insights.findings.columns import describe_column_changes
@@ -86,7 +87,8 @@ def test_findings_check_format_1_2_constants_against_examples(right, factor, off
         for name, value in (("factor", factor), ("offset", offset))
     }
     columns = [profile.columns[0].model_copy(update=constants)]
-    findings = describe_column_changes(profile.model_copy(update={"columns": columns}), ALL_CHANGED)
+    migrated = migrate_profile(profile.model_copy(update={"columns": columns}))
+    findings = describe_column_changes(migrated, ALL_CHANGED)
     assert get_description(finding.text for finding in findings).startswith(expected)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from compression import zstd
 
 import polars as pl
 import pytest
@@ -93,3 +94,14 @@ def test_prepare_accepts_own_archived_history_unless_damaged(tmp_path, baseline,
     path.write_bytes(content[:-5])
     with pytest.raises(DeployError, match="the file is unreadable"):
         prepare_build(build)
+
+
+def test_prepared_history_names_no_local_directory(tmp_path):
+    baseline, build = (make_build(tmp_path / name, "", 3) for name in ("Acme", "build"))
+    for side in (baseline, build):
+        (side / "parquet/datapackage.json").write_text('{"resources": []}')
+    add_report_to_build(build, baseline / "parquet", "a-vs-b")
+    path = build / "pudl_diff/a-vs-b" / HISTORY_PATH
+    assert b"Acme" in zstd.decompress(path.read_bytes())
+    prepare_build(build)
+    assert not any(b"Acme" in zstd.decompress(p.read_bytes()) for p in build.rglob("*.zst"))

@@ -134,7 +134,8 @@ def require_uploaded_data(prefix: Root, build: DatasetInfo) -> None:
         published_id = _DescriptorId.model_validate_json(text).id
     except ValidationError as error:
         raise DeployError(
-            f"The descriptor {prefix / descriptor.name} is not valid: {format_validation_error(error)}"
+            f"The descriptor {prefix / descriptor.name} is not valid: "
+            f"{format_validation_error(error)}"
         ) from error
     published = DatasetInfo(root=str(prefix), id=published_id)
     if not is_same_build(published, build, Strictness.COMPATIBLE):

@@ -13,6 +13,7 @@ from pudl_diff.datasets.root import Root
 from pudl_diff.deploy.layout import EMPTY_ARCHIVE_COMMENT, list_complete_reports, list_report_files
 from pudl_diff.deploy.sync import ReportSync
 from pudl_diff.errors import DeployError
+from pudl_diff.insights.history.file import redact_history
 from pudl_diff.report_directory.layout import ARCHIVE_NAME, FINGERPRINT_PATH, REPORTS_DIRECTORY
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.redaction import redact_report
@@ -37,7 +38,7 @@ class StagingDirectory:
         Raises:
             PudlDiffError: A file is missing, or a row file does not match its recorded hash.
         """
-        SavedReport(redact_report(saved.report), saved.root).copy_to(
+        redact_history(SavedReport(redact_report(saved.report), saved.root)).copy_to(
             self.root / REPORTS_DIRECTORY / name,
             [*get_renderers(html=True), lambda _: _read_fingerprint_file(saved)],
             validate=partial(_require_recorded_hashes, saved),

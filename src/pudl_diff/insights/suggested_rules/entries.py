@@ -119,16 +119,12 @@ def _suggest_row_entries(
     scope_finder = ScopeFinder(table, profile, sample)
     value_finder = ValueConditionFinder(saved, table, profile, sample)
 
-    def count_uncovered_rows(change: ChangeKind, row_count: int) -> int:
-        # Format 1.1.0 has neither rules nor `unexpected`.
-        return table.unexpected.get(change, 0 if table.expected else row_count)
-
     unmatched_counts: dict[ChangeKind, tuple[RowChange, int]] = {
         "rows_removed": ("removed", rows.removed),
         "rows_added": ("added", rows.added),
     }
     for change, (row_change, row_count) in unmatched_counts.items():
-        uncovered_count = count_uncovered_rows(change, row_count)
+        uncovered_count = table.unexpected.get(change, 0)
         scope = uncovered_count and scope_finder.find_scope(row_change, row_count, uncovered_count)
         if not scope:
             continue
@@ -149,7 +145,7 @@ def _suggest_row_entries(
                 max_rows=max_rows,
                 min_table_rows=min_table_rows,
             )
-    if not (uncovered_count := count_uncovered_rows("values_changed", rows.changed)):
+    if not (uncovered_count := table.unexpected.get("values_changed", 0)):
         return
     for column, subsets in value_finder.group_changed_rows().items():
         changed_count = table.column_changes[column]
