@@ -210,7 +210,7 @@ RULE_PREFIX = '[[expected]]\ntable = "t"\nreason = "r"\n'
         ("[table.t]", "table: no such setting"),
         ("[tables", "line 1|end of document"),
         ("a = " + "[" * 5000, "rules.toml"),
-        ("#" * (MAX_RULES_FILE_BYTES + 1), "over the limit"),
+        ("#" * (MAX_RULES_FILE_BYTES + 1), "exceeds the limit"),
         (RULE_PREFIX + 'change = "rows_deleted"', "change: Input should be 'rows_added'"),
         (
             RULE_PREFIX + 'change = "column_added"\nwhere = "true"',
