@@ -11,7 +11,8 @@ from support.tables import run_command, write_dataset
 
 import pudl_diff
 from pudl_diff.analysis import sampling
-from pudl_diff.config.rules import Rules
+from pudl_diff.config.rules import ExpectedChange, Rules
+from pudl_diff.insights.suggested_rules.file import format_expected_change
 
 RELEASED_REPORTS = Path(__file__).parents[1] / "released_reports"
 ROW_COUNT = 60
@@ -351,28 +352,21 @@ def test_suggested_rules_state_values(
 
 
 @pytest.mark.parametrize(
-    ("key", "arguments", "expected_condition"),
+    ("max_output_rows", "expected_conditions"),
     [
-        (["id"], ["--max-output-rows", 20], "new IS NOT NULL"),
-        ([], ["--max-output-rows", 20], None),
-        ([], ["--max-output-rows", 0], None),
-        (
-            [],
-            [],
-            '"mw" <> 0 AND ABS("mw") < \'inf\'::DOUBLE AND TRIM("fuel") <> \'\''
-            + " AND TRIM(\"id\") <> ''",
-        ),
+        (0, [None, "new IS NOT NULL"]),
+        (20, [None, "new IS NOT NULL"]),
+        (1000, ['"id" <> 0 AND "mw" <> 0 AND ABS("mw") < \'inf\'::DOUBLE', "new = old * 1000"]),
     ],
 )
 def test_suggested_condition_is_verified_in_all_rows(
-    comparison, monkeypatch, key, arguments, expected_condition
+    comparison, monkeypatch, max_output_rows, expected_conditions
 ):
     monkeypatch.setattr(sampling, "MAX_SAMPLE_ROWS", 10)
-    left = build_table().drop("report_date", "id").with_columns(id=FUEL + MW.cast(str))
-    rules = comparison.suggest(
-        {"t": left}, {"t": left.with_columns(MW * 1000)}, *arguments, key=key
-    )
-    assert (rules.expected[-1].values or rules.expected[-1].where) == expected_condition
+    table = build_table().select("id", "mw")
+    left, right = table.head(30), table.with_columns(MW * 1000)
+    rules = comparison.suggest({"t": left}, {"t": right}, "--max-output-rows", max_output_rows)
+    assert [rule.values or rule.where for rule in rules.expected] == expected_conditions
 
 
 def test_suggested_rules_reject_loss_of_renamed_table(comparison):
@@ -433,3 +427,13 @@ def test_suggested_rules_count_rows_of_released_reports(directory):
     removed_counts = {n: t.rows.removed for n, t in diff.report.tables.items() if t.rows}
     assert limits == {name: count for name, count in removed_counts.items() if count}
     assert limits
+
+
+@pytest.mark.parametrize("clause", ['"a"', ' """ ', '\\"', '"\\', SPECIAL_CHARACTERS])
+def test_long_condition_has_one_line_for_each_clause(clause):
+    where = " AND ".join([clause] * 30)
+    text = format_expected_change(
+        ExpectedChange(table="t", change="rows_added", reason="r", where=where)
+    )
+    assert tomllib.loads(text)["expected"][0]["where"] == where
+    assert text.count("\n    AND ") == 29

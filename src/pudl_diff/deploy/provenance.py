@@ -54,7 +54,7 @@ def require_same_build(name: str, saved: SavedReport, build: Dataset) -> None:
             f"The report {name} may be about another build than the one in {build.root}: "
             f"{mismatch}. Rerun the comparison, or delete the report."
         )
-    if not _has_publishable_baseline(saved.report):
+    if saved.has_results and not _has_publishable_baseline(saved.report):
         raise DeployError(
             f"The report {name} would publish rows of {saved.report.left_dataset.root}, a local "
             "baseline with no descriptor, which may be private. Compare with a published build "

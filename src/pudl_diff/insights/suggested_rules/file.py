@@ -119,8 +119,10 @@ def _wrap_condition(line: str) -> str:
     """Break a long `where` before each AND. TOML removes the escaped line breaks."""
     if len(line) <= _MAX_LINE_LENGTH or not line.startswith('where = "'):
         return line
-    text = line.removeprefix("where = ").replace(" AND ", " \\\n    AND ")
-    return f'where = ""{text}""'
+    text = line.removeprefix('where = "').replace(" AND ", " \\\n    AND ")
+    # A multi-line string needs an escape only for a quote that precedes another.
+    text = re.sub(r'(\\\\)|\\(")(?!\\?")', r"\1\2", text)
+    return f'where = """\n{text}""'
 
 
 def _format_assignments(settings: Mapping[str, Any]) -> list[str]:
