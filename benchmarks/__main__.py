@@ -44,7 +44,7 @@ def parse_arguments():
 
 def get_case_factories(options):
     sizes = {shape: options.rows or int(count * options.scale) for shape, count in ROWS.items()}
-    makers = {
+    factories = {
         f"{shape} {change}": partial(
             build_table_case, options.data, shape, count, change, options.seed
         )
@@ -53,13 +53,17 @@ def get_case_factories(options):
     }
     if not options.cems:
         total = int(BUILD_ROWS * options.scale)
-        makers["whole build"] = partial(build_case, options.data, total, options.seed)
+        factories["whole build"] = partial(build_case, options.data, total, options.seed)
     if any(glob.startswith("hard") for glob in options.cases):
-        makers |= {
+        factories |= {
             f"hard {n}": partial(build_hard_case, options.data, n, options.scale)
             for n in HARD_CASES
         }
-    return [make for name, make in makers.items() if any(fnmatch(name, g) for g in options.cases)]
+    return [
+        factory
+        for name, factory in factories.items()
+        if any(fnmatch(name, g) for g in options.cases)
+    ]
 
 
 def format_result_cell(runs, pudl_diff_runs):

@@ -69,8 +69,8 @@ def _generate_value_pool(kind, seed):
     """Return the values of one `kind` that columns are sampled from."""
     random = np.random.default_rng([seed, *kind.encode()])
 
-    def insert_nulls(values, share):
-        return pl.Series(values).scatter(np.flatnonzero(random.random(_POOL) < share), None)
+    def insert_nulls(values, fraction):
+        return pl.Series(values).scatter(np.flatnonzero(random.random(_POOL) < fraction), None)
 
     def sample_choices(choices):
         return pl.Series(choices).gather(np.minimum(random.zipf(1.6, _POOL), len(choices)) - 1)

@@ -110,7 +110,7 @@ def compare_with_diffly(left, right, key, outputs):
     _write_sides(changed, only, key, ("_left", "_right"), outputs)
     joined = comparison.num_rows_joined() if changed.height else 0
     same = comparison.fraction_same() if changed.height else {}
-    columns = {name: round((1 - share) * joined) for name, share in same.items()}
+    columns = {name: round((1 - fraction) * joined) for name, fraction in same.items()}
     return only[1].height, changed.height, only[0].height, columns
 
 

@@ -14,7 +14,7 @@ _SAMPLES_PER_SECOND = 100
 
 
 def measure_threads(case):
-    """Return the coordinating thread's share of CPU time, and the GIL's share of wall time."""
+    """Return the fractions of CPU time in the coordinating thread and of wall time in the GIL."""
     with tempfile.NamedTemporaryFile("r") as stacks:
         command = [Path(sys.executable).with_name("py-spy"), "record", "--gil", "--format=raw"]
         # A profiler that pauses the process can fall behind, and then keeps it paused.

@@ -1,6 +1,7 @@
 """Dagster's Re-execute > From failure and Re-execute > From selected."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -33,8 +34,8 @@ def instance():
         yield instance
 
 
-def execute(instance, reexecution=None):
-    config = build_asset_config(run=True, baselines="stable")
+def execute(instance, reexecution=None, **settings):
+    config = build_asset_config(run=True, baselines="stable", **settings)
     # With retries enabled, Dagster would retry the interrupted op instead of ending the run.
     config["execution"] = {"config": {"in_process": {"retries": {"disabled": {}}}}}
     job = dg.reconstructable(get_nightly_job)
@@ -94,6 +95,19 @@ def test_reexecution_from_selected_replaces_result(build_environment, instance):
     assert "fuels" not in (directory / "pudl_diff_report.md").read_text()
     assert not list(directory.rglob("fuels*"))
     assert "fuels" not in (directory / "pudl_diff_details/files.json").read_text()
+
+
+def test_reexecution_preserves_key_from_datapackage_option(build_environment, instance, tmp_path):
+    resource = {"name": "fuels", "path": "fuels.parquet", "schema": {"primaryKey": ["value"]}}
+    (descriptor := tmp_path / "keys.json").write_text(json.dumps({"resources": [resource]}))
+    run_id, _ = execute(instance, datapackage=str(descriptor))
+    write_fuels(build_environment, [1, 2, 31])
+
+    options = dg.ReexecutionOptions(run_id, [FUELS_STEP, ASSEMBLE_STEP])
+    execute(instance, options, datapackage=str(descriptor))
+
+    fuels = build_environment.read_reports()[VS_STABLE].tables["fuels"]
+    assert (fuels.key_columns, fuels.rows.added, fuels.rows.removed) == (["value"], 1, 1)
 
 
 def test_assembly_rejects_result_whose_files_another_reexecution_replaced(

@@ -44,7 +44,8 @@ def _default_io_manager(context: dg.InitResourceContext) -> dg.IOManager:
 
 @dg.config_mapping
 def _map_config_to_plan_op(config: PudlDiffConfig) -> Any:
-    return dg.RunConfig(ops={pudl_diff_plan.name: config}).to_config_dict()["ops"]
+    run_config = dg.RunConfig(ops={pudl_diff_plan.name: config})
+    return run_config.to_config_dict()["ops"]  # type: ignore[no-untyped-call]
 
 
 @dg.graph_asset(

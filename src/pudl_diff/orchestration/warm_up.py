@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from urllib.request import getproxies_environment
 
@@ -35,13 +36,14 @@ def warm_up_process() -> None:
     A failed step is only logged: an exception in a forkserver would fail all of its ops.
     """
     gc.disable()  # imports create many objects and little garbage
-    for step in (
+    steps: tuple[Callable[[], object], ...] = (
         disable_system_proxy_lookup,
         _run_warmup_job,
         _load_preloaded_definitions,
         *(partial(importlib.import_module, name) for name in _LAZY_IMPORTS),
         partial(_build_models, ReportModel),
-    ):
+    )
+    for step in steps:
         try:
             step()
         except Exception:
