@@ -125,7 +125,7 @@ class ArchiveStore(Store):
         return FileMetadata("", member.file_size, _get_version(current)) if member else None
 
     def read(self, url: str, byte_range: ByteRange | None, pinned: FileMetadata | None) -> bytes:
-        start, stop = byte_range or (0, None)
+        start, stop = byte_range or (0, -1)
         with self._open_member(url) as content:
             return content.read(stop)[start:]
 

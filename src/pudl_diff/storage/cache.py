@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import IO, Self
 
@@ -63,12 +63,12 @@ class FileCache:
 
     def load(self, key: str, target: Path) -> bool:
         """Copy the entry for `key` to `target`, and return whether it was there and intact."""
-        return self._read_entry(key, partial(target.open, "wb"))
+        return self._read_entry(key, lambda: target.open("wb"))
 
     def load_bytes(self, key: str) -> bytes | None:
         """Return the entry for `key`, or None if it is missing or corrupt."""
         output = io.BytesIO()
-        return output.getvalue() if self._read_entry(key, partial(nullcontext, output)) else None
+        return output.getvalue() if self._read_entry(key, lambda: nullcontext(output)) else None
 
     def store(self, key: str, source: Path | bytes) -> None:
         """Save a copy of `source` under `key`, unless it alone exceeds the capacity."""
