@@ -1,7 +1,6 @@
 """Profile the changes of one column."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -15,6 +14,7 @@ from pudl_diff.analysis.constants import (
     detect_time_shift,
     to_floats,
 )
+from pudl_diff.analysis.roles import has_identifier_name
 from pudl_diff.analysis.transitions import TransitionCounter
 from pudl_diff.dataset_report.profile import (
     ColumnContrast,
@@ -42,20 +42,6 @@ _VALUE_KINDS: dict[str, ValueKind] = {
     "text": "text",
     "boolean": "text",
 }
-_IDENTIFIER_PATTERN = re.compile(
-    r"(?i:(^|[\W_])(ids?|uuid|key|code|fips|zip)($|[\W_]))|[a-z]I[dD]$"
-)
-_YEAR_PATTERN = re.compile(r"(^|[\W_])year$", re.IGNORECASE)
-
-
-def is_identifier(name: str) -> bool:
-    """Return whether the column `name` appears to label rows, so that it has no median."""
-    return bool(_IDENTIFIER_PATTERN.search(name))
-
-
-def is_period_column(name: str, dtype: Any) -> bool:
-    """Return whether a column of Arrow type `dtype` contains dates, timestamps or years."""
-    return get_value_kind(dtype) == "time" or bool(_YEAR_PATTERN.search(name))
 
 
 def get_value_kind(*dtypes: Any) -> ValueKind:
@@ -194,7 +180,7 @@ def profile_column(
         alone=totals.sole_change_count,
         non_finite_count=totals.non_finite_count,
         largest_difference=totals.largest_difference,
-        typical_difference=None if is_identifier(name) else patterns.median_difference,
+        typical_difference=None if has_identifier_name(name) else patterns.median_difference,
         factor=patterns.factor,
         offset=patterns.offset,
         shift_seconds=patterns.shift_seconds,
@@ -235,7 +221,7 @@ def compare_column_distributions(
     )
     differing_value_count = 0 if are_distributions_equal else top_counts.height
     top_counts = top_counts.head(min(differing_value_count, _MAX_EXAMPLES))
-    is_quantity = kind == "number" and not is_identifier(name)
+    is_quantity = kind == "number" and not has_identifier_name(name)
     medians = [_compute_median(to_floats(s)) if is_quantity else None for s in (removed, added)]
     return ColumnContrast(
         name=name,

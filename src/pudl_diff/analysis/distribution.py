@@ -25,29 +25,6 @@ _YEAR_COLUMNS = ("report_year", "year")
 _TICKS_PER_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
-def choose_partition_column(comparison: TableComparison) -> str | None:
-    """Return the column most likely to be a row's date or year, or None."""
-    left, right = comparison.tables.values()
-    types = {n: (left.fields[n].type, f.type) for n, f in right.fields.items() if n in left.fields}
-    time_columns = [
-        name for name, pair in types.items() if {*map(get_type_category, pair)} == {"instant"}
-    ]
-    year_columns = [
-        n
-        for n in _YEAR_COLUMNS
-        if n in types and {*map(get_type_category, types[n])} == {"integer"}
-    ]
-    candidates = [
-        name for name in ("report_date", "report_year") if name in time_columns + year_columns
-    ]
-    candidates += [name for name in comparison.spec.key if name in time_columns + year_columns]
-    candidates += [
-        n for n in time_columns if n in ("date", "time") or "datetime" in n or "timestamp" in n
-    ]
-    candidates += year_columns + (time_columns if len(time_columns) == 1 else [])
-    return candidates[0] if candidates else None
-
-
 class PartitionCounts:
     """Counts differing rows by the value of `column`, or by its year if it is a time column."""
 
@@ -113,11 +90,9 @@ class PartitionCounts:
     def _get_max_left_year(self) -> float:
         table = self._comparison.tables["left"]
         has_added_only_partition = any(set(counts) == {"added"} for counts in self._counts.values())
-        max_value = (
-            table.get_max_statistic(self._column)
-            if self.is_year and has_added_only_partition
-            else None
-        )
+        is_needed = self.is_year and has_added_only_partition
+        extremes = table.get_raw_extremes(self._column) if is_needed else None
+        max_value = max((maximum for _, maximum in extremes or ()), default=None)
         if not isinstance(max_value, int):
             return np.inf
         if get_type_category(self._dtype) != "instant":

@@ -14,13 +14,10 @@ from pudl_diff.analysis.columns import (
     get_value_kind,
     profile_column,
 )
-from pudl_diff.analysis.distribution import (
-    PartitionCounts,
-    PositionHistogram,
-    choose_partition_column,
-)
+from pudl_diff.analysis.distribution import PartitionCounts, PositionHistogram
 from pudl_diff.analysis.hashing import ColumnChecksums, ColumnHasher
 from pudl_diff.analysis.pairing.inference import FileIndexLookup, PairInference
+from pudl_diff.analysis.roles import choose_partition_column
 from pudl_diff.analysis.row_rule_evaluation import RowRuleEvaluator
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
 from pudl_diff.analysis.sampling import MATCH_KEY_COLUMN, StratifiedReservoir
@@ -61,7 +58,9 @@ class Profiler:
     ) -> None:
         self._comparison = comparison
         self._rule_evaluator = rule_evaluator
-        self._partition_by = partition_by or choose_partition_column(comparison)
+        self._partition_by = partition_by or choose_partition_column(
+            [*comparison.tables.values()], comparison.spec.key
+        )
         fields = [table.fields for table in comparison.tables.values()]
         self._value_kinds = {
             name: get_value_kind(*(side[name].type for side in fields if name in side))

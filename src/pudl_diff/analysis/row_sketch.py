@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pudl_diff.analysis.columns import is_identifier, is_period_column
+from pudl_diff.analysis.roles import has_identifier_name, is_period_column
 from pudl_diff.parquet.reader import TableReader
 from pudl_diff.parquet.table import Table
 from pudl_diff.parquet.text import cast_to_text
@@ -47,7 +47,7 @@ def compute_row_sketch(
     table = table.exclude_columns(table.fields.keys() - set(columns))
     aliases = {name: f"c{index}" for index, name in enumerate(columns)}
     key = key or [
-        n for n in columns if is_identifier(n) or is_period_column(n, table.fields[n].type)
+        n for n in columns if has_identifier_name(n) or is_period_column(n, table.fields[n].type)
     ]
     groups = [[aliases[n] for n in columns if (n in key) == is_key] for is_key in (True, False)]
     if not all(groups):

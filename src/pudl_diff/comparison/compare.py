@@ -17,6 +17,7 @@ from pudl_diff.comparison.open_tables import (
 from pudl_diff.comparison.plan import TableTask
 from pudl_diff.comparison.table_pair import ComparisonOpener, TablePair
 from pudl_diff.config.rules import ColumnTolerance
+from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.table import (
     KeyCheck,
     NonPkRowDiffSummary,
@@ -170,7 +171,8 @@ def _compare_tables(
         rule_evaluator.add_schema_changes(pair.schema_diff)
         counts = None if pair.is_too_long else RowCounts(unchanged=pair.row_counts[0])
         row_files: dict[Side, ParquetOutputSummary] = {}
-        profile_path = None
+        profile_path = anomaly_error = None
+        anomalies: list[Anomaly] = []
         checks_key = task.options.check_keys and bool(key.columns)
         if counts and (checks_key or not is_same):
             from pudl_diff.comparison.differences import find_differences
@@ -180,11 +182,8 @@ def _compare_tables(
                 left_check, right_check = (_check_key(comparison, side) for side in SIDES)
                 key = key.model_copy(update={"left_check": left_check, "right_check": right_check})
             if not is_same:
-                partition_by = pair.rule.partition_by
-                partition_by = partition_by if partition_by in pair.shared_columns else None
-                result = find_differences(
-                    task, comparison, pair.schema_diff, rule_evaluator, partition_by
-                )
+                result = find_differences(task, comparison, pair, rule_evaluator)
+                anomalies, anomaly_error = result.anomalies, result.anomaly_error
                 counts, row_files, profile_path = (
                     result.counts,
                     result.row_files,
@@ -220,6 +219,8 @@ def _compare_tables(
                 task.left.declared, task.right.declared, pair.schema_diff.renamed_columns
             )
         ),
+        anomalies=anomalies,
+        anomaly_error=anomaly_error,
         expected=rule_evaluator.get_rule_matches(),
         expected_by_default=rule_evaluator.count_default_matches(),
         unexpected=rule_evaluator.count_unexpected_changes(),

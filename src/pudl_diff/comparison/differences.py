@@ -5,10 +5,15 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pudl_diff.analysis.anomalies.detection import find_anomalies
+from pudl_diff.analysis.anomalies.update import TableUpdate
 from pudl_diff.analysis.profile import Profiler
+from pudl_diff.analysis.roles import infer_roles
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
 from pudl_diff.comparison.plan import TableTask
-from pudl_diff.dataset_report.table import ParquetOutputSummary, SchemaDiffSummary, TableWarning
+from pudl_diff.comparison.table_pair import TablePair
+from pudl_diff.dataset_report.anomalies import Anomaly
+from pudl_diff.dataset_report.table import ParquetOutputSummary, TableWarning
 from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.report_directory.layout import (
@@ -30,6 +35,8 @@ class RowDiffResult:
     row_files: dict[Side, ParquetOutputSummary] = field(default_factory=dict)
     profile_path: str | None = None
     warnings: list[TableWarning] = field(default_factory=list)
+    anomalies: list[Anomaly] = field(default_factory=list)
+    anomaly_error: str | None = None
 
 
 class _ReportSink(RowFileSink):
@@ -62,11 +69,12 @@ class _ReportSink(RowFileSink):
 def find_differences(
     task: TableTask,
     comparison: TableComparison,
-    schema_diff: SchemaDiffSummary,
+    pair: TablePair,
     rule_evaluator: RuleEvaluator,
-    partition_by: str | None,
 ) -> RowDiffResult:
     """Compare the rows, count them in `rule_evaluator`, and write the table's report files."""
+    schema_diff = pair.schema_diff
+    partition_by = pair.rule.partition_by if pair.rule.partition_by in pair.shared_columns else None
 
     def create_sink() -> _ReportSink:
         profiler = Profiler(comparison, rule_evaluator, partition_by)
@@ -92,6 +100,7 @@ def find_differences(
         if sample is not None and profile.sample_path:
             files[profile.sample_path] = path = comparison.scratch_directory / "sample.parquet"
             sample.write_parquet(path, statistics=False, compression_level=1)
+        pair_rows = None
         if inferred := sink.profiler.infer_pairs(profile, diff.counts, sink.get_file_indices):
             pairs, pair_rows = inferred
             name = get_pairs_path(task.name)
@@ -105,6 +114,23 @@ def find_differences(
             result.row_files[side] = ParquetOutputSummary(
                 path=name, hash=f"sha256:{digest.result()}", bytes=path.stat().st_size
             )
+    roles = infer_roles(
+        (pair.left, pair.right), pair.spec.columns, pair.spec.key, pair.declared[1], pair.rule.roles
+    )
+    update = TableUpdate(
+        comparison,
+        roles,
+        pair.declared,
+        schema_diff,
+        diff.counts,
+        profile,
+        sample,
+        pair_rows,
+        task.right_created,
+    )
+    evidence, result.anomaly_error = find_anomalies(update)
+    result.anomalies = [anomaly.to_anomaly() for anomaly in evidence]
+    profile = profile.model_copy(update={"anomalies": evidence, "anomaly_notes": update.notes})
     result.warnings = list(sink.profiler.rules.iter_warnings())
     result.profile_path = get_profile_path(task.name)
     files[result.profile_path] = profile.model_dump_json(ensure_ascii=True).encode()

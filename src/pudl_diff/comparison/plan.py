@@ -52,6 +52,8 @@ class TableTask:
     """Whether downloads go through the persistent cache."""
     has_key_override: bool = False
     """Whether `right.declared` is from the `datapackage` option, so a new listing must keep it."""
+    right_created: str | None = None
+    """When the right side was built, if its descriptor says so."""
 
     @property
     def name(self) -> str:
@@ -207,6 +209,7 @@ def _plan_tables(
             request.memory_limit,
             plan.use_cache,
             has_key_override=right_source.name in declared or left_source.name in declared,
+            right_created=right.info.created,
         )
         for left_source, right_source in pairs
     ]

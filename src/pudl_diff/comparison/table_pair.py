@@ -62,12 +62,12 @@ class TablePair:
         self.warnings: list[TableWarning] = []
         self._open_comparison = open_comparison
         self._options: DiffOptions = task.options
-        self._declared = task.left.declared, task.right.declared
+        self.declared = task.left.declared, task.right.declared
         self._renames: list[ColumnRename] = []
         self._exact_columns = left.exact_columns, right.exact_columns
         all_columns = {*left.fields, *right.fields, *left.excluded_columns}
         self.ignored_columns = self.rule.list_ignored_columns(
-            sorted(all_columns), [name for d in self._declared if d for name in d.key]
+            sorted(all_columns), [name for d in self.declared if d for name in d.key]
         )
         self.rule = self.rule.model_copy(update={"ignore": self.ignored_columns})
         selection = self.rule.columns
@@ -80,7 +80,7 @@ class TablePair:
             self._infer_renames()
         default_key = STAMPED_TABLE_KEY if task.name == STAMPED_TABLE else ()
         self.key, key_warnings = choose_key(
-            self._get_columns(), self.rule, *self._declared, default_key
+            self._get_columns(), self.rule, *self.declared, default_key
         )
         self.warnings += key_warnings
         # Only the stored tables show whether an index is 0, 1, 2 and so on; selected rows do not.
@@ -156,11 +156,12 @@ class TablePair:
                 "ignore": translate(rule.ignore),
                 "columns": translate(rule.columns),
                 "partition_by": names.get(rule.partition_by or "", rule.partition_by),
+                "roles": {names.get(name, name): role for name, role in rule.roles.items()},
                 "tolerance": {names.get(name, name): t for name, t in rule.tolerance.items()},
             }
         )
-        left, right = (d and d.model_copy(update={"key": translate(d.key)}) for d in self._declared)
-        self._declared = left, right
+        left, right = (d and d.model_copy(update={"key": translate(d.key)}) for d in self.declared)
+        self.declared = left, right
 
     def _select_rows(self, condition: str, stack: ExitStack) -> None:
         from pudl_diff.analysis.conditions import RowPredicate
@@ -188,7 +189,7 @@ class TablePair:
             from pudl_diff.analysis.renames import infer_key_renames, infer_value_renames
 
             columns = [name for name in self.shared_columns if name not in self.rule.ignore]
-            keys = [[*(declared or DeclaredSchema()).key] for declared in self._declared]
+            keys = [[*(declared or DeclaredSchema()).key] for declared in self.declared]
             usable_keys = (k for k in (self.rule.key, *keys[::-1]) if k and {*k} <= {*columns})
             with self._open_comparison(
                 self.left, self.right, ComparisonSpec(columns)
@@ -217,7 +218,7 @@ class TablePair:
         tolerance = Tolerance(self._options.rtol, self._options.atol)
         float_columns = [n for n in columns if n not in self.key.columns and self._has_floats(n)]
         names = {name: self._list_names(name) for name in float_columns}
-        identifiers = find_identifiers(chain(*names.values()), self._declared)
+        identifiers = find_identifiers(chain(*names.values()), self.declared)
         exact_columns = {n for n in names if names[n] & identifiers}.union(*self._exact_columns)
         tolerances = {name: Tolerance(0, 0) for name in float_columns if name in exact_columns}
         for name, setting in self.rule.tolerance.items():

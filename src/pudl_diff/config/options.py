@@ -102,6 +102,7 @@ class DiffOptions(SettingsModel):
         return TableRule(
             ignore=list(dict.fromkeys(column for rule in rules for column in rule.ignore)),
             tolerance={name: value for rule in rules for name, value in rule.tolerance.items()},
+            roles={name: role for rule in rules for name, role in rule.roles.items()},
             rename={left: right for right, left in left_names.items()},
             **{
                 setting: value

@@ -26,6 +26,40 @@ type ChangeKind = Literal[
     "dtype_changed",
     "table_dropped",
 ]
+type AnomalyKind = Literal[
+    # In a new period
+    "level_shift",
+    "rescaled_entities",
+    "sign_change",
+    "new_nulls",
+    "new_zeros",
+    "sentinel",
+    "swapped_columns",
+    "misaligned_values",
+    "copied_period",
+    "respelled_label",
+    "missing_rows",
+    "duplicate_rows",
+    "period_gap",
+    # In existing data
+    "lost_period",
+    "lost_entity",
+    "lost_rows",
+    "became_null",
+    "became_zero",
+    "rescaled_values",
+    "out_of_range",
+    "total_shift",
+    "duplicate_keys",
+    "null_keys",
+    # In the schema or the descriptor
+    "empty_column",
+    "empty_table",
+    "unit_mismatch",
+    "constraint_violation",
+    "foreign_key_violation",
+]
+type ColumnRole = Literal["time", "entity", "category", "measure", "non_additive", "none"]
 ROW_CHANGES = ("rows_added", "rows_removed", "values_changed")
 COLUMN_CHANGES = ("column_added", "column_removed", "column_renamed", "dtype_changed")
 _CHANGES_BY_SETTING = {
@@ -119,6 +153,8 @@ class TableRule(SettingsModel):
     """The only columns to compare, besides the key. Empty for all."""
     rename: ColumnRenames = {}
     """The right-hand name of each renamed column, by its left-hand name."""
+    roles: dict[str, ColumnRole] = {}
+    """The role of each column in the search for anomalies, instead of the inferred one."""
     renamed_from: Annotated[str, Field(min_length=1)] | None = None
     """The table's left-hand name, if it was renamed."""
 

@@ -13,6 +13,7 @@ from pydantic import (
 
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ReportModel
+from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.history import HistorySummary
 from pudl_diff.dataset_report.migration import migrate_report
 from pudl_diff.dataset_report.table import (
@@ -166,6 +167,8 @@ class PudlDiffReport(ReportModel):
     """Pairs from `tables_only_in_left` and `tables_only_in_right` that `tables` compares."""
     unmatched_row_counts: dict[str, int] = {}
     """The length of each dropped or new table whose footers could be read."""
+    new_table_anomalies: dict[str, list[Anomaly]] = {}
+    """The anomalies of the new tables that have any, each with its `message`."""
     unbuilt_tables: list[str] = []
     """Those of `tables_only_in_left` that count as not built: in a local PUDL build, or with
     `options.allow_missing_tables`."""
@@ -283,6 +286,12 @@ class PudlDiffReport(ReportModel):
     def exit_code(self) -> int:
         """The command's exit code for this verdict."""
         return EXIT_CODES[self.verdict]
+
+    def list_anomalies(self) -> list[tuple[str, Anomaly]]:
+        """Return the anomalies of the compared and the new tables, each with its table's name."""
+        by_table = {name: table.anomalies for name, table in self.tables.items()}
+        pairs = (*by_table.items(), *self.new_table_anomalies.items())
+        return [(name, anomaly) for name, anomalies in pairs for anomaly in anomalies]
 
     def get_rule_matches(self) -> list[RuleMatch]:
         """Every match of an `expected` rule, in tables and among dropped tables."""

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from pudl_diff.config.rules import ReportModel
+from pudl_diff.dataset_report.anomalies import AnomalyEvidence
 from pudl_diff.dataset_report.table import ColumnRename, RelativePath
 
 type RowChange = Literal["added", "changed", "removed"]
@@ -200,6 +201,10 @@ class TableProfile(ReportModel):
     inferred_pairs: InferredPairs | None = None
     renames: list[Rename] = []
     """Only in formats before 1.3.0, which added `renamed_columns` to the schema diff."""
+    anomalies: list[AnomalyEvidence] = []
+    """The evidence for the first of the table's `anomalies`, in order. Others have a `message`."""
+    anomaly_notes: list[str] = []
+    """A sentence for each search for anomalies that did not apply."""
     partition_by: str | None = None
     partition_is_year: bool = False
     partitions: list[Partition] = []

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, Field, computed_field
 
 from pudl_diff.config.rules import ChangeKind, ColumnTolerance, ReportModel
+from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.history import TableHistory
 from pudl_diff.utilities.formatting import format_bytes
 
@@ -361,6 +362,10 @@ class TableDiffReport(SizeComparison):
     """The columns in which some paired values are unequal, but within tolerance."""
     descriptor_changes: list[DescriptorChange] = []
     """How the descriptors' entries differ. A changed key or unit rules out plain `parity`."""
+    anomalies: list[Anomaly] = []
+    """The differences that look like defects. They are inferred. Empty before version 1.4.0."""
+    anomaly_error: str | None = None
+    """Why the search for anomalies failed, or null. The comparison itself is unaffected."""
     expected: list[RuleMatch] = []
     """The `expected` entries that matched a difference here."""
     expected_by_default: dict[ChangeKind, int] = {}

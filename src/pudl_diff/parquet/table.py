@@ -176,9 +176,9 @@ class Table:
             start = bisect(positions, row_group.first_position + row_group.row_count - 1)
         return indices
 
-    def get_max_statistic(self, column: str) -> Any:
-        """Return a flat column's maximum from the statistics, or None if any row group has none."""
-        values = []
+    def get_raw_extremes(self, column: str) -> list[tuple[Any, Any]] | None:
+        """Return a flat column's stored minimum and maximum in each row group, if all have them."""
+        extremes = []
         for row_group in self.row_groups:
             schema = row_group.file.schema
             stored_field = schema.stored_fields.get(column)
@@ -187,10 +187,10 @@ class Table:
             chunk = row_group.file.metadata.row_group(row_group.index).column(
                 schema.leaf_indices[column][0]
             )
-            if not (chunk.statistics and chunk.statistics.has_min_max):
+            if not ((statistics := chunk.statistics) and statistics.has_min_max):
                 return None
-            values.append(chunk.statistics.max_raw)
-        return max(values, default=None)
+            extremes.append((statistics.min_raw, statistics.max_raw))
+        return extremes
 
     def _unify_column(self, name: str) -> ColumnType:
         # One file represents all those that have the same schema.

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pudl_diff.analysis.columns import is_period_column
-from pudl_diff.analysis.distribution import choose_partition_column
 from pudl_diff.analysis.hashing import HashCounter, count_equal_pairs, sum_hashes
 from pudl_diff.analysis.pairing.blocks import PairingColumns
 from pudl_diff.analysis.pairing.matching import CandidatePairs, compute_match_probabilities
+from pudl_diff.analysis.roles import choose_partition_column, is_period_column
 from pudl_diff.engine import TableComparison
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
@@ -66,7 +65,9 @@ class PairValidator:
         self._new_years = new_years
         self._is_sample = is_sample
         self._table = comparison.tables["left"]
-        self._partition_column = choose_partition_column(comparison)
+        self._partition_column = choose_partition_column(
+            [*comparison.tables.values()], comparison.spec.key
+        )
         self._left_hashes = pairs.left.column_hashes.take(pairs.left_indices, axis=1)
         self._is_unequal = self._left_hashes != pairs.right.column_hashes[:, pairs.right_indices]
         self._collisions: dict[bytes, tuple[int, Mask]] = {}

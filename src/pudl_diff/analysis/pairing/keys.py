@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from pudl_diff.analysis.columns import get_value_kind, is_identifier, is_period_column
+from pudl_diff.analysis.columns import get_value_kind
 from pudl_diff.analysis.hashing import HashCounter, HashMatrix, sum_hashes
 from pudl_diff.analysis.pairing.blocks import PairingColumns
 from pudl_diff.analysis.pairing.matching import CandidatePairs
+from pudl_diff.analysis.roles import has_identifier_name, is_period_column
 from pudl_diff.dataset_report.profile import SuggestedKey
 from pudl_diff.engine import SIDES, TableComparison
 from pudl_diff.parquet.rows import RowBatch
@@ -33,7 +34,10 @@ def suggest_key(
     """
     fields = comparison.tables["right"].fields
     is_preferred = np.array(
-        [is_identifier(name) or is_period_column(name, fields[name].type) for name in columns.names]
+        [
+            has_identifier_name(name) or is_period_column(name, fields[name].type)
+            for name in columns.names
+        ]
     )
     is_text = np.array([get_value_kind(fields[name].type) == "text" for name in columns.names])
     # Any other integer column is as likely a measurement that is unique by accident.

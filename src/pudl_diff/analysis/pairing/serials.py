@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from pudl_diff.analysis.chance import compute_kappa
-from pudl_diff.analysis.columns import is_identifier
 from pudl_diff.analysis.hashing import HashMatrix
 from pudl_diff.analysis.pairing.matching import DistinctRows
+from pudl_diff.analysis.roles import has_identifier_name
 from pudl_diff.utilities.arrays import Hashes, Indices, Mask
 
 # Rows may have been filtered after they were numbered.
@@ -55,7 +55,7 @@ def classify_serial_columns(
     """
     is_renumbered, is_unconfirmed = np.zeros((2, len(names)), np.bool_)
     is_serial, is_redundant = _find_numberings(names, left, right, max_row_count)
-    is_label = is_serial | np.array([is_identifier(name) for name in names])
+    is_label = is_serial | np.array([has_identifier_name(name) for name in names])
     for index in np.flatnonzero(is_label).tolist():
         is_label[index] = all(_is_distinct(rows.column_hashes[index]) for rows in (left, right))
     is_candidate = is_serial | (is_redundant.sum(axis=1) > 1) | (is_label & (is_label.sum() > 1))

@@ -1,0 +1,29 @@
+"""Running every detector on a table's update."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+from pudl_diff.analysis.anomalies.update import TableUpdate
+from pudl_diff.dataset_report.anomalies import AnomalyEvidence
+from pudl_diff.errors import is_failure
+
+logger = logging.getLogger(__name__)
+
+type Detector = Callable[[TableUpdate], Iterable[AnomalyEvidence]]
+
+DETECTORS: tuple[Detector, ...] = ()
+
+
+def find_anomalies(update: TableUpdate) -> tuple[list[AnomalyEvidence], str | None]:
+    """Return the anomalies, largest first, and the error of the first detector that failed."""
+    anomalies: list[AnomalyEvidence] = []
+    errors = []
+    for detect in DETECTORS:
+        try:
+            anomalies += detect(update)
+        except BaseException as error:  # the comparison's results must survive any failure here
+            if not is_failure(error):
+                raise
+            logger.info("%s failed", detect.__name__, exc_info=True)
+            errors.append(f"{detect.__name__} failed with {type(error).__name__}")
+    return sorted(anomalies, key=lambda anomaly: -anomaly.row_count), next(iter(errors), None)
