@@ -14,7 +14,7 @@ type HashMatrix = Hashes
 """One array of row hashes for each column."""
 
 
-def splitmix64(integers: Indices) -> Hashes:
+def splitmix64(integers: Indices | Hashes) -> Hashes:
     """Hash `integers`. Unlike Polars' hash, the result is the same in every release."""
     bits: Hashes = (integers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 
+from pudl_diff.analysis.anomalies.new_periods import detect_in_new_periods
 from pudl_diff.analysis.anomalies.update import TableUpdate
 from pudl_diff.dataset_report.anomalies import AnomalyEvidence
 from pudl_diff.errors import is_failure
@@ -11,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 type Detector = Callable[[TableUpdate], Iterable[AnomalyEvidence]]
 
-DETECTORS: tuple[Detector, ...] = ()
+DETECTORS: tuple[Detector, ...] = (detect_in_new_periods,)
 
 
 def find_anomalies(update: TableUpdate) -> tuple[list[AnomalyEvidence], str | None]:
