@@ -165,8 +165,15 @@ def detect_level_shift(measure: MeasureStatistics, index: int) -> AnomalyEvidenc
 def detect_rescaled_entities(measure: MeasureStatistics, index: int) -> AnomalyEvidence | None:
     """Find series that are orders of magnitude outside their own range."""
     window, (distances, spreads) = measure.window, measure.outliers
+    # An idle entity that starts up grows by any factor, but only to the size of the others.
+    signs = np.sign(measure.means)
+    was_idle = np.abs(np.nansum(signs[:, : window.reference_count], axis=1, keepdims=True)) < (
+        ~np.isnan(signs[:, : window.reference_count])
+    ).sum(axis=1, keepdims=True)
+    was_idle = was_idle | (signs != np.sign(np.nansum(signs, axis=1, keepdims=True)))
+    is_ordinary = measure.logs <= get_reference_maximum(window, np.fmax.reduce(measure.logs))
     for sign in (1, -1):
-        outside = sign * distances
+        outside = np.where(was_idle & is_ordinary, 0, sign * distances)
         counts = (outside > np.log(_MIN_OUTLIER_FACTOR)).sum(axis=0).astype(np.float64)
         if not counts[index]:
             continue
@@ -187,7 +194,9 @@ def detect_rescaled_entities(measure: MeasureStatistics, index: int) -> AnomalyE
                 np.nanmedian(np.abs(measure.means[series, : window.reference_count]))
                 / abs(measure.means[series, index])
             )
-            is_single &= spreads[series, index] < np.log(3) and abs(ratio - np.round(ratio)) < 0.15
+            is_single &= (
+                spreads[series, index] < np.log(3) and abs(ratio - 3 * np.round(ratio / 3)) < 0.15
+            )
         if not (is_group or is_single):
             continue
         means = measure.means[series]
@@ -222,7 +231,9 @@ def detect_misaligned_values(measure: MeasureStatistics, index: int) -> AnomalyE
     window = measure.window
     maxima = np.fmax.reduce(measure.logs)
     is_rescaled = maxima[index] > get_reference_maximum(window, maxima) + np.log(10)
-    if measure.matched_counts[index] < _MIN_SERIES_COUNT or is_rescaled:
+    if is_rescaled or not (
+        window.is_subdivided or measure.matched_counts[index] >= _MIN_SERIES_COUNT
+    ):
         return None
     correlations = measure.rank_correlations
     earlier = np.sort(correlations[: window.reference_count])
@@ -232,12 +243,15 @@ def detect_misaligned_values(measure: MeasureStatistics, index: int) -> AnomalyE
     lowest = earlier[len(earlier) // 12]
     if not (lowest > 0.5 and correlations[index] < min(lowest - 0.25, 1 - 2 * (1 - lowest))):
         return None
+    values = measure.values[(window.period_indices == index) & ~np.isnan(measure.values)]
+    if np.mean(values == np.median(values)) > 0.9:  # ranks say little about equal values
+        return None
     text = (
         f"{measure.name} in {window.labels[index]} may be on the wrong rows: the rank correlation "
-        f"of its series with {window.labels[index - 1]} is {correlations[index]:.2f}, against "
-        f"typically {np.median(earlier):.2f} from one {window.frequency} to the next"
+        f"of each value with the previous one of its series is {correlations[index]:.2f}, against "
+        f"typically {np.median(earlier):.2f} in {describe_reference(window)}"
     )
-    statistic = "rank correlation with the period before", correlations
+    statistic = "rank correlation with the previous value", correlations
     return create_evidence("misaligned_values", [measure.name], text, window, index, statistic)
 
 
@@ -245,8 +259,10 @@ def detect_copied_values(measure: MeasureStatistics, index: int) -> AnomalyEvide
     """Find values that repeat those of the period before, in a measure that always varied."""
     window, fractions = measure.window, measure.repeated_fractions
     maximum, series_count = get_reference_maximum(window, fractions), measure.matched_counts[index]
-    chance = max(maximum, 0.001 if window.is_subdivided else 0.1) ** series_count
-    if not (fractions[index] >= 0.95 and maximum < 0.8 and chance <= 0.001):
+    chance = max(maximum, 0.001 if window.is_subdivided else 0.1) ** (
+        series_count * fractions[index]
+    )
+    if not (fractions[index] >= 0.75 + maximum / 4 and maximum < 0.8 and chance <= 0.001):
         return None
     text = (
         f"{measure.name} in {window.labels[index]} repeats {window.labels[index - 1]} in "

@@ -39,10 +39,7 @@ class MeasureStatistics:
     def magnitudes(self) -> FloatArray:
         """The median absolute value of the nonzero rows."""
         frame = pl.DataFrame({"period": self.window.period_indices, "value": np.abs(self.values)})
-        medians = frame.filter(np.abs(self.values) > 0).group_by("period").median()
-        magnitudes = np.full(len(self.window.periods), np.nan)
-        magnitudes[medians["period"].to_numpy()] = medians["value"].to_numpy()
-        return magnitudes
+        return self._aggregate(frame.filter(pl.col("value") != 0), pl.median("value"))
 
     @cached_property
     def matched_counts(self) -> Indices:
@@ -65,17 +62,18 @@ class MeasureStatistics:
 
     @cached_property
     def rank_correlations(self) -> FloatArray:
-        """Spearman's correlation of the series' values with those of the period before."""
-        correlations = np.full(len(self.window.periods), np.nan)
-        for index in range(1, len(correlations)):
-            pairs = self.means[:, index - 1 : index + 1]
-            pairs = pairs[~np.isnan(pairs).any(axis=1)]
-            if len(pairs) > 2:
-                ranks = [_rank_values(values) for values in pairs.T]
-                correlations[index] = (
-                    ranks[0] @ ranks[1] / np.sqrt((ranks[0] @ ranks[0]) * (ranks[1] @ ranks[1]))
-                )
-        return correlations
+        """Spearman's correlation of each value with the previous one of its series."""
+        window = self.window
+        if window.is_subdivided:
+            order = window.series_order
+            is_same_series = np.diff(window.series_indices[order]) == 0
+            previous, current = order[:-1][is_same_series], order[1:][is_same_series]
+            pairs = self.values[previous], self.values[current], window.period_indices[current]
+        else:
+            periods = np.tile(np.arange(1, len(window.periods)), len(self.means))
+            pairs = self.means[:, :-1].ravel(), self.means[:, 1:].ravel(), periods
+        frame = pl.DataFrame(dict(zip(("previous", "current", "period"), pairs, strict=True)))
+        return self._aggregate(frame, pl.corr("previous", "current", method="spearman"))
 
     @cached_property
     def repeated_fractions(self) -> FloatArray:
@@ -111,6 +109,13 @@ class MeasureStatistics:
     def _log_changes(self) -> FloatArray:
         return np.diff(self.logs, prepend=np.nan)
 
+    def _aggregate(self, frame: pl.DataFrame, statistic: pl.Expr) -> FloatArray:
+        """Return the `statistic` of each period's rows that have no NaN."""
+        groups = frame.drop_nans().group_by("period").agg(value=statistic)
+        values = np.full(len(self.window.periods), np.nan)
+        values[groups["period"].to_numpy()] = groups["value"].to_numpy()
+        return values
+
     def _compute_means(self, is_included: np.ndarray) -> FloatArray:
         window = self.window
         period_count = len(window.periods)
@@ -133,11 +138,3 @@ def compute_medians(matrix: FloatArray) -> FloatArray:
         ordered[(counts - 1) // 2, columns] + ordered[counts // 2 % len(matrix), columns]
     ) / 2
     return medians
-
-
-def _rank_values(values: FloatArray) -> FloatArray:
-    """Return the ranks of `values` less their mean. Equal values have the same rank."""
-    ordered = np.sort(values)
-    return (
-        np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right") - len(values)
-    ) / 2

@@ -106,6 +106,11 @@ class PeriodWindow:
             hashes = splitmix64(hashes + self.label_hashes[name])
         return pl.Series(hashes).rank("dense").cast(pl.Int64).to_numpy() - 1
 
+    @cached_property
+    def series_order(self) -> Indices:
+        """The indices of `rows`, sorted by series and then by time."""
+        return np.lexsort((self.times, self.series_indices))
+
     def count_rows(self, weights: np.ndarray | None) -> FloatArray:
         """Return the sum of the rows' `weights` in each period."""
         return np.bincount(self.period_indices, weights, len(self.periods)).astype(np.float64)
