@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from urllib.request import getproxies_environment
 
 import dagster as dg
@@ -74,11 +75,10 @@ def _run_warmup_job() -> None:
         warmup_op()
 
     run_config = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
-    with (
-        tempfile.TemporaryDirectory() as home,
-        dg.DagsterInstance.local_temp(home, {"telemetry": {"enabled": False}}) as instance,
-    ):
-        warmup_job.execute_in_process(run_config, instance=instance)
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "dagster.yaml").write_text("telemetry: {enabled: false}")
+        with dg.DagsterInstance.local_temp(home) as instance:
+            warmup_job.execute_in_process(run_config, instance=instance)
 
 
 def _load_preloaded_definitions() -> None:
