@@ -60,7 +60,7 @@ def generate_tables(stage: BuildStage) -> dict[str, DemoTable]:
 
 
 def _generate_yearly_generators(stage: BuildStage) -> DemoTable:
-    """The new build adds a year, renames a fuel, gives 40 capacities in kW and loses 7 rows."""
+    """The new build adds a sound year, renames a fuel, puts 40 capacities in kW, loses 7 rows."""
     random = np.random.default_rng(1)
     years = pl.DataFrame({"report_date": [date(year, 1, 1) for year in range(2015, 2026)]})
     frame = years.join(_generate_generators(), how="cross", maintain_order="left_right")
@@ -86,7 +86,7 @@ def _generate_yearly_generators(stage: BuildStage) -> DemoTable:
 
 
 def _generate_fuel_receipts(stage: BuildStage) -> DemoTable:
-    """No key. The new build has another month of deliveries, and prices for some that had none."""
+    """No key. The new build fills some null prices, and adds a month with 1,000-fold quantities."""
     random, count = np.random.default_rng(2), 12_000
     months = pl.date_range(date(2023, 1, 1), date(2025, 1, 1), "1mo", eager=True)
     price = pl.col("fuel_cost_per_mmbtu")
@@ -103,6 +103,9 @@ def _generate_fuel_receipts(stage: BuildStage) -> DemoTable:
         was_missing = pl.Series(random.random(count) < 0.01)
         frame = frame.with_columns(pl.when(~was_missing).then(price))
         frame = frame.filter(pl.col("report_date") < months[-1])
+    else:
+        factor = pl.when(pl.col("report_date") == months[-1]).then(1000).otherwise(1)
+        frame = frame.with_columns(pl.col("fuel_received_units") * factor)
     return DemoTable(frame, [])
 
 

@@ -2,14 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 from pudl_diff.dataset_report.profile import TableProfile
+from pudl_diff.errors import PudlDiffError
+from pudl_diff.insights.anomalies import AnomalySummary, list_table_anomalies, merge_anomalies
 from pudl_diff.insights.findings import Finding, list_findings
-from pudl_diff.insights.findings.model import FindingKind, Severity
+from pudl_diff.insights.findings.columns import CATEGORY_RELABELLED
+from pudl_diff.insights.findings.model import FindingKind, Severity, sort_findings
 from pudl_diff.insights.findings.pairs import SUGGESTED_KEY
 from pudl_diff.insights.findings.table import EXPECTED_CHANGE, NO_DESCRIPTOR
 from pudl_diff.insights.groups.details import describe_partitions, list_omitted_details
@@ -17,7 +21,12 @@ from pudl_diff.insights.groups.grouping import Grouping, find_change_groups
 from pudl_diff.insights.groups.model import MIN_GROUP_TABLES
 from pudl_diff.insights.groups.summary import GroupSummary
 from pudl_diff.insights.lineage import ChangeGraph
-from pudl_diff.insights.summary import ReportSummary, TableSummary, describe_table_rename
+from pudl_diff.insights.summary import (
+    ReportSummary,
+    TableSummary,
+    describe_table_rename,
+    get_severity,
+)
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import format_count, format_list
@@ -29,6 +38,9 @@ CHANGED_ANCESTOR = FindingKind("changed_ancestor", Severity.NOTE, "group")
 HISTORY = FindingKind("history", Severity.NOTE, "group")
 
 _MAX_DETAIL_NOTES = 5
+_MAX_ANOMALY_NOTES = 2
+
+type Section = AnomalySummary | list[GroupSummary] | TableSummary
 
 
 class SharedNote(NamedTuple):
@@ -46,7 +58,7 @@ class SharedNote(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """A report's change groups, lineage and findings. It reads each profile once, on first use.
+    """A report's anomalies, change groups, lineage and findings. It reads profiles on first use.
 
     Its strings are not escaped: each renderer escapes them for its own format.
     """
@@ -64,23 +76,43 @@ class Explanation:
         return ChangeGraph.from_report(self.saved.report)
 
     @cached_property
+    def table_anomalies(self) -> list[AnomalySummary]:
+        """Every anomaly of every table: the unaccepted first, then the largest."""
+        report, profiles = self.saved.report, {}
+        for name in {name for name, _ in report.list_anomalies()} & report.tables.keys():
+            # An unreadable profile must not hide an anomaly. `findings` raises its error.
+            with suppress(PudlDiffError):
+                if profile := self.saved.read_profile(name):
+                    profiles[name] = profile
+        return list_table_anomalies(report, profiles)
+
+    @cached_property
+    def anomalies(self) -> list[AnomalySummary]:
+        """`table_anomalies`, with one that several tables share listed once, at its origin."""
+        return merge_anomalies(self.saved.report, self.table_anomalies)
+
+    @cached_property
     def groups(self) -> list[GroupSummary]:
-        """The changes that several tables share, sorted by status, history and severity."""
+        """The changes that several tables share, sorted by status, severity and history."""
         report = self.saved.report
         groups = [GroupSummary.from_group(g, report, self.graph) for g in self._grouping.groups]
-        return sorted(groups, key=lambda group: (group.status == "expected", group.history_rank))
+        return sorted(
+            groups, key=lambda g: (g.status == "expected", g.group.severity, g.history_rank)
+        )
 
     @cached_property
     def findings(self) -> dict[str, list[Finding]]:
         """All findings of each compared table, including its rename, lineage and history."""
         options = self.saved.report.options
         return {
-            entry.name: [
-                *_describe_rename(entry),
-                *list_findings(entry.report, self._profiles.get(entry.name), options),
-                *self._describe_lineage(entry.name),
-                *_describe_history(entry),
-            ]
+            entry.name: sort_findings(
+                [
+                    *_describe_rename(entry),
+                    *list_findings(entry.report, self._profiles.get(entry.name), options),
+                    *self._describe_lineage(entry.name),
+                    *_describe_history(entry),
+                ]
+            )
             for entry in self.summary.compared_tables
             if entry.report
         }
@@ -115,7 +147,7 @@ class Explanation:
         ]
         if labels := [label for _, label in sorted(keys)]:
             sentences.append(f"Possible key (inferred): {format_list(labels, 2)}")
-        return sentences
+        return sentences + self._describe_anomaly_notes()
 
     @property
     def group_sections(self) -> list[list[GroupSummary]]:
@@ -127,6 +159,29 @@ class Explanation:
     def listed_tables(self) -> list[TableSummary]:
         """The compared tables that a summary must still describe, most severe first."""
         return [t for t in self.summary.compared_tables if t.name not in self._omitted_tables]
+
+    def list_sections(self, *, verbose: bool = False) -> list[Section]:
+        """Return the anomalies, groups and tables of a summary, most severe first.
+
+        Args:
+            verbose: Include every compared table, and don't join groups.
+        """
+        groups = [[group] for group in self.groups] if verbose else self.group_sections
+        tables = self.summary.compared_tables if verbose else self.listed_tables
+        return sorted([*self.anomalies, *groups, *tables], key=self.get_section_rank)
+
+    def get_section_rank(self, section: Section) -> tuple[bool, Severity]:
+        """Return whether `section` needs no review, and its severity."""
+        if isinstance(section, AnomalySummary):
+            return section.is_accepted, Severity.ANOMALY
+        if isinstance(section, list):
+            return section[0].status == "expected", section[0].group.severity
+        severity = get_severity(self.saved.report, section.name)
+        if any(f.kind is CATEGORY_RELABELLED for f in self.findings[section.name]):
+            severity = min(severity, Severity.BREAKING)
+        if section.status == "unverified":
+            severity = Severity.ERROR
+        return severity > Severity.ANOMALY and section.status != "changed", severity
 
     def list_summary_findings(self, name: str) -> list[Finding]:
         """Return the findings of the table `name`, less those that the overview states."""
@@ -206,10 +261,20 @@ class Explanation:
             for name, findings in self._ungrouped_findings.items()
             if all(self._note_counts[_format_note(f)] >= MIN_GROUP_TABLES for f in findings)
             and not self._is_unusual_outside_groups(name)
+            and not self.saved.report.tables[name].anomaly_error
         ]
         counts = Counter(detail for name in candidates for detail in self._details.get(name, []))
         noted = {detail for detail, _ in counts.most_common(_MAX_DETAIL_NOTES)}
         return {name for name in candidates if noted.issuperset(self._details.get(name, []))}
+
+    def _describe_anomaly_notes(self) -> list[str]:
+        """Return the most widely shared notes on searches for anomalies that did not apply."""
+        tables_by_text = defaultdict(list)
+        for name, profile in self._profiles.items():
+            for text in dict.fromkeys(profile.anomaly_notes):
+                tables_by_text[text.removesuffix(".")].append(name)
+        items = sorted(tables_by_text.items(), key=lambda item: -len(item[1]))
+        return [SharedNote(*item).sentence for item in items[:_MAX_ANOMALY_NOTES]]
 
     def _is_unusual_outside_groups(self, name: str) -> bool:
         """Return whether the table's change is unusual, and none of its groups says so."""

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from pudl_diff.dataset_report.dataset import DatasetInfo, PudlDiffReport, TableRename
 from pudl_diff.dataset_report.table import RowChanges, TableDiffReport, TableStatus
+from pudl_diff.insights.findings.model import Severity
 from pudl_diff.insights.findings.omissions import list_omissions
 from pudl_diff.insights.findings.schema import summarize_schema_changes
 from pudl_diff.insights.history.wording import describe_table_history, get_history_rank
@@ -117,7 +118,7 @@ class ReportSummary:
     def tables(self) -> list[TableSummary]:
         """Every table of either side, most severe first."""
         unmatched = self.unmatched_tables
-        return [
+        tables = [
             *unmatched["dropped"],
             *self.non_identical_tables,
             *unmatched["expected drop"],
@@ -125,6 +126,9 @@ class ReportSummary:
             *unmatched["unbuilt"],
             *(table for table in self.compared_tables if table.status == "identical"),
         ]
+        return sorted(
+            tables, key=lambda t: min(get_severity(self.report, t.name), Severity.BREAKING)
+        )
 
     @property
     def changes(self) -> list[TableSummary]:
@@ -189,6 +193,7 @@ class ReportSummary:
 def format_headline(report: PudlDiffReport) -> str:
     """Return the verdict with its table counts, followed by what the comparison excluded."""
     sentences = [_describe_verdict(report)]
+    sentences += _describe_anomalies(report)
     if names := report.redefined_tables:
         count = format_count(len(names), "table")
         sentences.append(f"A declared key or unit changed in {count}.")
@@ -291,17 +296,66 @@ def get_column_counts(table: TableDiffReport) -> ChangeCounts:
 
 
 def rank_tables(report: PudlDiffReport) -> list[str]:
-    """Return the names of the compared tables, sorted by status, history, severity and name."""
+    """Return the names of the compared tables, most severe first.
+
+    Errors and unaccepted anomalies come first. The rest are sorted by status, severity, history,
+    size and name.
+    """
     tables = report.tables
+    severities = {name: get_severity(report, name) for name in tables}
     return sorted(
         tables,
         key=lambda name: (
+            min(severities[name], Severity.BREAKING),
             _STATUS_ORDER.index(_get_status(report, name)),
+            severities[name],
             get_history_rank(tables[name].history),
-            -_compute_severity(tables[name]),
+            -_compute_change_size(tables[name]),
             name,
         ),
     )
+
+
+def get_severity(report: PudlDiffReport, name: str) -> Severity:
+    """Return the severity of the table `name` of either side, without reading its profile."""
+    table = report.tables.get(name)
+    if table and (table.error or table.anomaly_error):
+        return Severity.ERROR
+    anomalies = table.anomalies if table else report.new_table_anomalies.get(name, [])
+    if any(anomaly.accepted_by is None for anomaly in anomalies):
+        return Severity.ANOMALY
+    if table is None:
+        return Severity.ADDITION if name in report.tables_only_in_right else Severity.BREAKING
+    rows, columns = table.rows or ChangeCounts(), get_column_counts(table)
+    # Without a key, an edited row counts as one removed and one added.
+    has_lost_rows = rows.removed > (0 if table.key_columns else rows.added)
+    is_redefined = table.has_changed_meaning or _find_rename(report, name)
+    if has_lost_rows or columns.removed or columns.changed or is_redefined:
+        return Severity.BREAKING
+    if rows.changed or rows.removed:
+        return Severity.REVISION
+    return Severity.ADDITION if rows.added or columns.added else Severity.NOTE
+
+
+def _describe_anomalies(report: PudlDiffReport) -> Iterator[str]:
+    """Count each table's anomalies, so one that several tables share counts in each."""
+    anomalies = report.list_anomalies()
+    names = [name for name, anomaly in anomalies if anomaly.accepted_by is None]
+    clauses = []
+    if names:
+        tables = format_count(len(set(names)), "table")
+        clauses.append(f"{format_anomaly_count(len(names))} in {tables} (inferred)")
+    if accepted_count := len(anomalies) - len(names):
+        clauses.append(format_anomaly_count(accepted_count, "accepted "))
+    if clauses:
+        yield f"{', and '.join(clauses)}."
+    if failed_count := sum(bool(table.anomaly_error) for table in report.tables.values()):
+        yield f"The search for anomalies failed in {format_count(failed_count, 'table')}."
+
+
+def format_anomaly_count(count: int, prefix: str = "") -> str:
+    """Return `count`, `prefix` and the noun, such as `2 accepted anomalies`."""
+    return f"{count:,} {prefix}{'anomaly' if count == 1 else 'anomalies'}"
 
 
 def _find_rename(report: PudlDiffReport, name: str) -> TableRename | None:
@@ -316,7 +370,7 @@ def _get_status(report: PudlDiffReport, name: str) -> TableStatus:
     return status
 
 
-def _compute_severity(table: TableDiffReport) -> float:
+def _compute_change_size(table: TableDiffReport) -> float:
     """Weight removals above changes, and changes above additions."""
     rows = table.rows
     row_counts = (rows.added, rows.changed, rows.removed) if rows else (0, 0, 0)
@@ -415,6 +469,9 @@ def _format_table_note(table: TableDiffReport, rename: TableRename | None) -> st
     clauses = [describe_table_rename(rename)] if rename else []
     if table.error:
         return "; ".join([*clauses, table.error])
+    if count := sum(anomaly.accepted_by is None for anomaly in table.anomalies):
+        clauses.append(f"{format_anomaly_count(count)} (inferred)")
+    clauses += ["the search for anomalies failed"] if table.anomaly_error else []
     clauses += [] if table.rows else ["rows not compared"]
     if any(warning.kind == "where_not_applied" for warning in table.warning_details):
         clauses.append("condition not applied")

@@ -1,6 +1,7 @@
 """Findings about the values of a table's columns."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from pudl_diff.dataset_report.profile import (
@@ -29,6 +30,7 @@ from pudl_diff.utilities.labels import (
 
 DOMINANT_COLUMN = FindingKind("dominant_column", Severity.REVISION, "group")
 VALUES_CHANGED = FindingKind("values_changed", Severity.REVISION, "group")
+CATEGORY_RELABELLED = FindingKind(VALUES_CHANGED, Severity.BREAKING, "group")
 OTHER_CHANGED_COLUMNS = FindingKind("other_changed_columns", Severity.REVISION, "group")
 CO_CHANGED_COLUMNS = FindingKind("co_changed_columns", Severity.REVISION, "group")
 DIFFERING_COLUMNS = FindingKind("differing_columns", Severity.REVISION, "group")
@@ -38,6 +40,9 @@ MAX_DESCRIBED_COLUMNS = 5
 
 _MAX_VALUE_LENGTH = 40
 _MAX_LISTED_PAIRS = 3
+_FREE_TEXT_PATTERN = re.compile(
+    r"(^|[\W_])(name|address|description|note|comment)s?($|[\W_])", re.I
+)
 
 # The minimum ratio of the observed overlap to the overlap of independent columns.
 _MIN_LIFT = 1.5
@@ -67,11 +72,23 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     described = columns[:MAX_DESCRIBED_COLUMNS] + columns_with_pattern[:MAX_DESCRIBED_COLUMNS]
     for column in described:
         text = f"{format_label(column.name)}: {_describe_column(column, sum(rows))}"
-        yield VALUES_CHANGED.create(text, [column.name])
+        is_breaking = is_relabelled(column.name, column.kind, column.pairs, column.examined)
+        yield (CATEGORY_RELABELLED if is_breaking else VALUES_CHANGED).create(text, [column.name])
     if counts := {column.name: column.changed for column in columns if column not in described}:
         labels = [f"{format_label(name)} ({count:,})" for name, count in counts.items()]
         yield OTHER_CHANGED_COLUMNS.create(f"Also changed: {format_list(labels)}", list(counts))
     yield from describe_co_changed_columns(profile, rows)
+
+
+def is_relabelled(name: str, kind: ValueKind, pairs: Sequence[ValuePair], row_count: int) -> bool:
+    """Return whether most of the `row_count` changes of column `name` replace a repeated label.
+
+    A column that is named as free text, such as `plant_name`, has no labels.
+    """
+    if kind != "text" or _FREE_TEXT_PATTERN.search(name):
+        return False
+    counts = [p.count for p in pairs if p.count > 1 and None not in (p.left, p.right)]
+    return 2 * sum(counts) > row_count
 
 
 def describe_differing_columns(profile: TableProfile) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """The types of findings. Each kind is declared in the module that words it, and nowhere else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, Self
@@ -47,3 +47,8 @@ class Finding:
     """The sentence, as plain text that the renderer must escape."""
     columns: Sequence[str] = ()
     """The exact names of the columns that it is about, if any."""
+
+
+def sort_findings(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort `findings` by severity, and otherwise keep their order."""
+    return sorted(findings, key=lambda finding: finding.kind.severity)

@@ -16,6 +16,7 @@ COLUMNS_ADDED = FindingKind("columns_added", Severity.ADDITION, "group")
 TYPE_CHANGED = FindingKind("type_changed", Severity.BREAKING, "group")
 NULLABILITY_CHANGED = FindingKind("nullability_changed", Severity.NOTE, "note")
 DESCRIPTOR_CHANGED = FindingKind("descriptor_changed", Severity.NOTE, "note")
+MEANING_CHANGED = FindingKind(DESCRIPTOR_CHANGED, Severity.BREAKING, "note")
 
 _MAX_LISTED_VALUES = 12
 _MAX_TYPE_LENGTH = 60
@@ -79,7 +80,8 @@ def describe_descriptor_changes(table: TableDiffReport) -> Iterator[Finding]:
         if change.aspect == "unit":
             left, right = (items[0] if items else "none" for _, items in reversed(sides))
             predicate = f"changed from {left} to {right}"
-        yield DESCRIPTOR_CHANGED.create(f"The {subject} {predicate}", columns)
+        kind = MEANING_CHANGED if change.aspect in ("key", "unit") else DESCRIPTOR_CHANGED
+        yield kind.create(f"The {subject} {predicate}", columns)
 
 
 def describe_type_change(left: str, right: str) -> str:

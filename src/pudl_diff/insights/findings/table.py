@@ -7,6 +7,7 @@ from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import ROW_CHANGES
 from pudl_diff.dataset_report.profile import RowChange, TableProfile
 from pudl_diff.dataset_report.table import NonPkRowDiffSummary, TableDiffReport
+from pudl_diff.insights.findings.anomalies import describe_anomalies
 from pudl_diff.insights.findings.columns import (
     MAX_DESCRIBED_COLUMNS,
     VALUES_CHANGED,
@@ -15,7 +16,7 @@ from pudl_diff.insights.findings.columns import (
     describe_distribution_changes,
     format_value,
 )
-from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
+from pudl_diff.insights.findings.model import Finding, FindingKind, Severity, sort_findings
 from pudl_diff.insights.findings.omissions import describe_omissions
 from pudl_diff.insights.findings.pairs import are_most_rows_paired, describe_inferred_pairs
 from pudl_diff.insights.findings.schema import describe_descriptor_changes, describe_schema_changes
@@ -58,7 +59,8 @@ def list_findings(
     """
     if table.error:
         return [ERROR.create(table.error)]
-    return [
+    findings = [
+        *describe_anomalies(table, profile, options),
         *_describe_row_changes(table, profile, options),
         *describe_schema_changes(table, profile),
         *_describe_rule_matches(table, options),
@@ -70,6 +72,7 @@ def list_findings(
             for warning in table.warning_details
         ),
     ]
+    return sort_findings(findings)
 
 
 def describe_table_changes(

@@ -14,20 +14,14 @@ from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.insights.groups.model import MIN_GROUP_TABLES, ChangeGroup, ChangeGroupKind
 from pudl_diff.insights.groups.values import ChangedColumn, group_value_changes
 
-# As among tables, a loss of data ranks above a change, and a change above an addition.
-_SEVERITY: dict[ChangeGroupKind, int] = {
-    "columns_removed": 2,
-    "became_null": 2,
-    "columns_added": 0,
-    "new_years": 0,
-}
+_LOSS_KINDS = ("columns_removed", "became_null")
 
 
 class Grouping(NamedTuple):
     """The shared changes of a report."""
 
     groups: list[ChangeGroup]
-    """Sorted by severity, then by the number of tables and of rows."""
+    """Sorted by severity, with losses of data first, then by the number of tables and of rows."""
     covered_tables: set[str]
     """The tables whose every differing row, cell and column is in a group, by exact counts."""
 
@@ -60,7 +54,9 @@ def find_change_groups(report: PudlDiffReport, profiles: Mapping[str, TableProfi
         if name not in uncovered_tables
         and _are_rows_covered(table, profiles.get(name), added_counts.get(name, 0))
     }
-    groups.sort(key=lambda g: (-_SEVERITY.get(g.kind, 1), -len(g.row_counts), -g.row_count))
+    groups.sort(
+        key=lambda g: (g.severity, g.kind not in _LOSS_KINDS, -len(g.row_counts), -g.row_count)
+    )
     return Grouping(groups, covered_tables & {name for g in groups for name in g.row_counts})
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pudl_diff.dataset_report.profile import ColumnProfile, ValueKind, ValuePair
+from pudl_diff.insights.findings.columns import is_relabelled
+from pudl_diff.insights.findings.model import Severity
 
 MIN_GROUP_TABLES = 2
 
@@ -47,6 +49,17 @@ class ChangeGroup:
     def row_count(self) -> int:
         """The rows that have the change, in all tables."""
         return sum(self.row_counts.values())
+
+    @property
+    def severity(self) -> Severity:
+        """Whether the change is breaking, a revision or an addition."""
+        if self.kind in ("columns_added", "new_years"):
+            return Severity.ADDITION
+        if self.kind in ("columns_removed", "column_renamed", "type_changed") or is_relabelled(
+            self.columns[0], self.value_kind, self.pairs, self.row_count
+        ):
+            return Severity.BREAKING
+        return Severity.REVISION
 
     @property
     def is_inferred(self) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-type ChartName = Literal["bars", "faceted_histogram", "histogram_2d", "heatmap", "minimap"]
+type ChartName = Literal[
+    "bars", "faceted_histogram", "histogram_2d", "heatmap", "minimap", "series"
+]
 type ColumnarData = dict[str, list[Any]]
 
 COLORS = {"added": "#2da44e", "changed": "#e5a800", "removed": "#e5484d", "unchanged": "#8b949e"}

@@ -381,10 +381,35 @@ def _build_minimap() -> alt.LayerChart:
     )
 
 
+def _build_series() -> alt.LayerChart:
+    """Build a line of values by period. A marked period has a diamond and a dashed rule."""
+    x = alt.X(
+        "index:Q",
+        scale=_build_scale("count - 0.5", start="-0.5"),
+        axis=_build_axis("x", grid=False),
+    )
+    y = alt.Y("position:Q", scale=_build_scale("yEnd", start="yStart"), axis=_build_axis("y"))
+    points = _flatten_dataset("points", "index", "period", "position", "label", "marked").encode(
+        x=x, tooltip=[alt.Tooltip("period:N"), alt.Tooltip("label:N", title="value")]
+    )
+    marked = points.transform_filter("datum.marked")
+    return alt.LayerChart(
+        layer=[
+            marked.mark_rule(color=COLORS["removed"], strokeDash=[4, 3]),
+            points.mark_line(color=COLORS["unchanged"]).encode(y=y),
+            points.mark_circle(color=COLORS["unchanged"], size=36, opacity=1).encode(y=y),
+            marked.mark_point(
+                shape="diamond", color=COLORS["removed"], filled=True, size=170, opacity=1
+            ).encode(y=y),
+        ]
+    )
+
+
 _BUILDERS: dict[ChartName, Callable[[], alt.LayerChart]] = {
     "bars": _build_bars,
     "faceted_histogram": _build_faceted_histogram,
     "histogram_2d": _build_histogram_2d,
     "heatmap": _build_transition_heatmap,
     "minimap": _build_minimap,
+    "series": _build_series,
 }

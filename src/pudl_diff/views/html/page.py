@@ -64,6 +64,7 @@ def render_html_files(saved: SavedReport) -> FileContents:
     """
     start_vega_bundling()
     # Altair and Polars take a second to import, so import them only to render.
+    from pudl_diff.views.charts.anomalies import list_anomaly_figures
     from pudl_diff.views.charts.figure import ChartName
     from pudl_diff.views.charts.overview import build_overview_figures
     from pudl_diff.views.charts.specs import build_vega_template
@@ -82,6 +83,13 @@ def render_html_files(saved: SavedReport) -> FileContents:
     data_scripts = {
         prefix: DataScript.from_json(prefix, encode_json(data))
         for prefix, data in {
+            "anomalies": [
+                {
+                    "html": str(fragments.render_template("anomaly.html", anomaly=anomaly)),
+                    "figure": figure and serialize_figure(figure),
+                }
+                for anomaly, figure in list_anomaly_figures(explanation.anomalies)
+            ],
             "groups": groups and str(fragments.render_template("groups.html", groups=groups)),
             "history": serialize_history(saved),
         }.items()

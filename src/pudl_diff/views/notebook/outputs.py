@@ -1,6 +1,6 @@
 """The notebook's outputs as marimo objects, so that its cells contain only layout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from itertools import batched
 
@@ -16,6 +16,7 @@ from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.unchanged_rows import read_unchanged_rows
 from pudl_diff.utilities.labels import MAX_LABEL_LENGTH, format_label
 from pudl_diff.views.charts.aggregates.sample import TableSample
+from pudl_diff.views.charts.anomalies import list_anomaly_figures
 from pudl_diff.views.charts.column import column_view, list_column_choices
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
 from pudl_diff.views.charts.figure import SIGNS, Figure
@@ -67,7 +68,7 @@ def render_error(error: PudlDiffError) -> mo.Html:
 
 
 def render_overview(explanation: Explanation) -> mo.Html:
-    """Render the verdict, the totals and the provenance."""
+    """Render the verdict, the anomalies, the totals and the provenance."""
     saved = explanation.saved
     stylesheet = fragments.build_stylesheet("explanation.css", "notebook.css")
     return render_section(
@@ -76,6 +77,7 @@ def render_overview(explanation: Explanation) -> mo.Html:
             Markup("<style>{}</style>").format(stylesheet) + fragments.render_verdict(saved.report)
         ),
         *map(render_note, explanation.warnings),
+        *_render_anomalies(explanation),
         _render_figures(build_overview_figures(saved.report), column_count=3),
         wrap_fragment(fragments.render_provenance(saved.report, _get_base_url(saved))),
         render_note(f"The report directory is {saved.root}"),
@@ -243,6 +245,13 @@ def render_variables(
         "whole comparison. To add cells that use them, run `make notebook-edit`."
     )
     return render_section("Your own work", mo.md("\n".join([coverage, "", *lines, "", footer])))
+
+
+def _render_anomalies(explanation: Explanation) -> Iterator[mo.Html]:
+    for anomaly, figure in list_anomaly_figures(explanation.anomalies):
+        yield wrap_fragment(fragments.render_template("anomaly.html", anomaly=anomaly))
+        if figure:
+            yield _render_figures([figure])
 
 
 def _get_base_url(saved: SavedReport) -> str | None:

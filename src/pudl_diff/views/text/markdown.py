@@ -1,13 +1,15 @@
 """The report as Markdown within the size limit of a pull request comment."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from pudl_diff.insights.explanation import Explanation
+from pudl_diff.insights.anomalies import AnomalySummary
+from pudl_diff.insights.explanation import Explanation, Section
 from pudl_diff.insights.groups.summary import GroupSummary, list_section_details
 from pudl_diff.insights.summary import (
     ChangeCounts,
     TableSummary,
+    format_anomaly_count,
     format_build_name,
     format_headline,
 )
@@ -19,6 +21,7 @@ from pudl_diff.utilities.formatting import escape_control_characters, format_cou
 from pudl_diff.utilities.labels import truncate_middle
 
 # GitHub's limit is 65,536 characters. The remainder is reserved for the parts of fixed size.
+_MAX_ANOMALY_BYTES = 10_000
 _MAX_GROUP_BYTES = 15_000
 _MAX_TABLE_LIST_BYTES = 40_000
 _MAX_BODY_BYTES = 56_000
@@ -41,46 +44,67 @@ def render_markdown_files(saved: SavedReport) -> FileContents:
 
 
 def render_markdown_summary(saved: SavedReport) -> str:
-    """Render the verdict, the totals, the change groups, a row for each non-identical table, and
-    the findings of the tables that the groups don't fully explain.
+    """Render the verdict, the totals, the sections by severity, and a row for each changed table.
 
-    Groups, rows and findings beyond the size limit are omitted, and their count is stated.
+    The sections are the anomalies, the change groups, and the findings of the tables that the
+    groups don't fully explain. What exceeds the size limit is omitted, and its count is stated.
     """
     explanation = saved.get_view(Explanation)
     summary = explanation.summary
-    blocks = [
+    header = [
         f"## {escape_markdown(format_headline(saved.report))}",
         "\n".join(_render_overview(explanation)),
     ]
-    shared_blocks = [
-        *map(_render_groups, explanation.group_sections),
-        *(f"**Note:** {escape_markdown(note)}" for note in explanation.notes),
-    ]
-    included_blocks = list(_take_within_byte_limit(_MAX_GROUP_BYTES, shared_blocks))
-    blocks += included_blocks
-    entries = explanation.listed_tables
-    if omitted_count := len(shared_blocks) - len(included_blocks):
-        blocks.append(f"Not listed: {format_count(omitted_count, 'more shared change')}.")
-        entries = [t for t in summary.compared_tables if explanation.list_summary_findings(t.name)]
-    tables = summary.non_identical_tables
-    rows = list(_take_within_byte_limit(_MAX_TABLE_LIST_BYTES, map(_render_table_row, tables)))
-    if rows:
-        header = ["| Table | Status | Key | Columns | Rows |", "|---|---|---|---|---|"]
-        blocks += ["Counts are added (+), changed (\\~) and removed (-).", "\n".join(header + rows)]
-    if omitted_count := len(tables) - len(rows):
-        blocks.append(f"Not listed: {format_count(omitted_count, 'more table')}.")
-    remaining_bytes = _MAX_BODY_BYTES - len("".join(blocks).encode())
-    sections = list(
-        _take_within_byte_limit(
-            remaining_bytes, (_render_findings(explanation, entry.name) for entry in entries)
-        )
+    remaining_bytes = _MAX_BODY_BYTES - len("".join(header).encode())
+    omissions = []
+
+    def take_blocks(blocks: list[str], max_bytes: int, omission: Callable[[int], str]) -> list[str]:
+        nonlocal remaining_bytes
+        included = list(_take_within_byte_limit(min(max_bytes, remaining_bytes), blocks))
+        remaining_bytes -= len("\n\n".join(included).encode())
+        if omitted_count := len(blocks) - len(included):
+            omissions.append(omission(omitted_count))
+        return included
+
+    anomalies, groups = explanation.anomalies, explanation.group_sections
+    anomaly_blocks = take_blocks(
+        [*map(_render_anomaly, anomalies)],
+        _MAX_ANOMALY_BYTES,
+        lambda count: f"Not listed: {format_anomaly_count(count, 'more ')}.",
     )
-    blocks += sections
-    if omitted_count := len(entries) - len(sections):
-        blocks.append(
-            f"The full report has findings for {format_count(omitted_count, 'more table')}."
-        )
-    return "\n\n".join(blocks) + "\n"
+    notes = [f"**Note:** {escape_markdown(note)}" for note in explanation.notes]
+    shared_blocks = take_blocks(
+        [*map(_render_groups, groups), *notes],
+        _MAX_GROUP_BYTES,
+        lambda count: f"Not listed: {format_count(count, 'more shared change')}.",
+    )
+    entries = explanation.listed_tables
+    if len(shared_blocks) < len(groups) + len(notes):
+        entries = [t for t in summary.compared_tables if explanation.list_summary_findings(t.name)]
+    rows = take_blocks(
+        [*map(_render_table_row, summary.non_identical_tables)],
+        _MAX_TABLE_LIST_BYTES,
+        lambda count: f"Not listed: {format_count(count, 'more table')}.",
+    )
+    table_blocks = take_blocks(
+        [_render_findings(explanation, entry.name) for entry in entries],
+        _MAX_BODY_BYTES,
+        lambda count: f"The full report has findings for {format_count(count, 'more table')}.",
+    )
+    sections: list[tuple[Section, str]] = [
+        *zip(anomalies, anomaly_blocks, strict=False),
+        *zip(groups, shared_blocks, strict=False),
+        *zip(entries, table_blocks, strict=False),
+    ]
+    sections.sort(key=lambda item: explanation.get_section_rank(item[0]))
+    blocks = [*header, *(block for _, block in sections), *shared_blocks[len(groups) :]]
+    if rows:
+        heading = ["| Table | Status | Key | Columns | Rows |", "|---|---|---|---|---|"]
+        blocks += [
+            "Counts are added (+), changed (\\~) and removed (-).",
+            "\n".join(heading + rows),
+        ]
+    return "\n\n".join(blocks + omissions) + "\n"
 
 
 def _render_overview(explanation: Explanation) -> Iterator[str]:
@@ -101,6 +125,11 @@ def _render_overview(explanation: Explanation) -> Iterator[str]:
         yield f"- **Warning:** {escape_markdown(warning)}"
     if (omitted_count := len(explanation.warnings) - _MAX_WARNINGS) > 0:
         yield f"- Not listed: {format_count(omitted_count, 'more warning')}."
+
+
+def _render_anomaly(anomaly: AnomalySummary) -> str:
+    heading = f"{'Accepted anomaly' if anomaly.is_accepted else 'Anomaly'} in {anomaly.table}"
+    return _render_section(heading, [anomaly.sentence, *anomaly.details])
 
 
 def _render_groups(groups: list[GroupSummary]) -> str:

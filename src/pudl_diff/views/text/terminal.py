@@ -6,12 +6,14 @@ from rich.console import Console
 from rich.text import Text
 
 from pudl_diff.dataset_report.table import SizeComparison, TableDiffReport
+from pudl_diff.insights.anomalies import AnomalySummary
 from pudl_diff.insights.explanation import Explanation
 from pudl_diff.insights.groups.summary import list_section_details
 from pudl_diff.insights.summary import (
     ChangeCounts,
     ReportSummary,
     TableSummary,
+    format_anomaly_count,
     format_build_name,
     format_headline,
     format_signed_counts,
@@ -21,12 +23,15 @@ from pudl_diff.utilities.formatting import escape_control_characters, format_cou
 
 _MAX_NAMED_TABLES = 12
 _MAX_GROUP_TABLES = 4
+_MAX_ANOMALIES = 20
 _STYLES = {
     "identical": "dim",
     "expected": "bold cyan",
     "changed": "bold yellow",
     "unverified": "bold magenta",
     "error": "bold red",
+    "anomaly": "bold red",
+    "accepted": "bold cyan",
     "parity": "bold green",
     "parity_with_notes": "bold cyan",
     "fail": "bold yellow",
@@ -66,15 +71,34 @@ def _render_lines(saved: SavedReport, console: Console, verbose: bool) -> Iterat
         yield Text.assemble((f"{side} ", "dim"), escape_control_characters(dataset.root))
         if name := format_build_name(dataset):
             yield from wrap_text(" " * 7, name, "dim")
-    sections = [[group] for group in explanation.groups] if verbose else explanation.group_sections
-    for groups in sections:
+
+    def render_heading(status: str, text: str) -> Iterator[Text]:
+        label = Text(status.upper(), _STYLES[status])
+        first_line, *lines = wrap_text(" " * (len(label) + 1), text, "bold")
+        yield from (label + first_line[len(label) :], *lines)
+
+    omitted_anomalies = [] if verbose else explanation.anomalies[_MAX_ANOMALIES:]
+    for section in explanation.list_sections(verbose=verbose):
+        if isinstance(section, AnomalySummary) and section in omitted_anomalies:
+            if section is omitted_anomalies[0]:
+                count = format_anomaly_count(len(omitted_anomalies), "more ")
+                yield from (Text(), *wrap_text("", f"Not listed: {count} (--verbose shows each)"))
+            continue
         yield Text()
-        for group in groups:
-            status = Text(group.status.upper(), _STYLES[group.status])
-            first_line, *lines = wrap_text(" " * (len(status) + 1), group.sentence, "bold")
-            yield from (status + first_line[len(status) :], *lines)
-        max_tables = len(report.tables) if verbose else _MAX_GROUP_TABLES
-        for text in list_section_details(groups, max_tables):
+        if isinstance(section, AnomalySummary):
+            yield from render_heading(
+                "accepted" if section.is_accepted else "anomaly", section.table
+            )
+            texts = [section.sentence, *section.details]
+        elif isinstance(section, list):
+            for group in section:
+                yield from render_heading(group.status, group.sentence)
+            max_tables = len(report.tables) if verbose else _MAX_GROUP_TABLES
+            texts = list_section_details(section, max_tables)
+        else:
+            yield from _render_table_heading(section, report.tables[section.name], console.width)
+            texts = _list_table_details(explanation, section.name, verbose)
+        for text in texts:
             yield from wrap_text("  - ", text)
     if not verbose and explanation.notes:
         yield Text()
@@ -84,17 +108,6 @@ def _render_lines(saved: SavedReport, console: Console, verbose: bool) -> Iterat
         yield Text()
         count = format_count(explained_count, "table")
         yield from wrap_text("", f"Fully explained above: {count} (--verbose shows each)", "dim")
-    for entry in summary.compared_tables if verbose else explanation.listed_tables:
-        table = report.tables[entry.name]
-        yield Text()
-        yield from _render_table_heading(entry, table, console.width)
-        if verbose:
-            texts = [finding.text for finding in explanation.findings[entry.name]]
-            texts += _format_verbose_details(table)
-        else:
-            texts = [finding.text for finding in explanation.list_summary_findings(entry.name)]
-        for text in texts:
-            yield from wrap_text("  - ", text)
     yield Text()
     yield from _render_totals(summary, verbose)
     for heading, names in summary.exclusions.items():
@@ -105,6 +118,15 @@ def _render_lines(saved: SavedReport, console: Console, verbose: bool) -> Iterat
     for warning in explanation.warnings:
         yield from wrap_text("Warning: ", warning)
     yield from wrap_text("", format_headline(report), _STYLES[report.verdict])
+
+
+def _list_table_details(explanation: Explanation, name: str, verbose: bool) -> list[str]:
+    """Return the findings of the table `name`, less the anomalies that have their own section."""
+    if not verbose:
+        return [finding.text for finding in explanation.list_summary_findings(name)]
+    sentences = tuple(a.sentence for a in explanation.anomalies if a.table == name)
+    texts = [f.text for f in explanation.findings[name] if not f.text.endswith(sentences)]
+    return texts + _format_verbose_details(explanation.saved.report.tables[name])
 
 
 def _render_table_heading(entry: TableSummary, table: TableDiffReport, width: int) -> list[Text]:

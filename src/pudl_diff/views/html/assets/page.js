@@ -156,7 +156,7 @@ async function showLocation() {
     const table = scriptPaths.has(name) ? await loadTable(name) : createPlaceholderTable(name, notice);
     // The History section reports a script that fails to load.
     const buildHistory = pageData.historyPath && (await loadHistory().catch(() => null));
-    await groupsAreShown; // they move the sections below them
+    await Promise.all([anomaliesAreShown, groupsAreShown]); // they move the sections below them
     if (navigationId !== latestNavigationId) return;
     showTable(table);
     showTableHistory(buildHistory, name);
@@ -166,6 +166,19 @@ async function showLocation() {
   else if (!getElement("table-notice").hidden) focusSection("table");
   else if (view.filter && selectedTable.rowsPath) focusSection("rows");
   else focusSection(findColumn(view.column) ? "column" : "table");
+}
+
+/** Show each anomaly beside its chart. They quote cell values, so they aren't in the page itself. */
+async function showAnomalies() {
+  const container = getElement("anomalies");
+  try {
+    for (const { html, figure } of await loadScriptData(pageData.anomaliesPath)) {
+      const article = container.appendChild(createElement("article", { innerHTML: html })); // escaped by Jinja
+      if (figure) showFigures(article.appendChild(createElement("div", { className: "figures" })), [figure]);
+    }
+  } catch (error) {
+    container.append(createElement("p", { className: "callout" }, error.message));
+  }
 }
 
 /** Show the grouped changes. They quote cell values, so they aren't in the page itself. */
@@ -212,6 +225,7 @@ getElement("row-filter").oninput = ({ target }) => {
 getElement("row-filter").onchange = () => (isEditingFilter = false);
 window.onhashchange = showLocation;
 
+const anomaliesAreShown = pageData.anomaliesPath && showAnomalies();
 const groupsAreShown = pageData.groupsPath && showGroups();
 showFigures(getElement("overview-figures"), pageData.overview);
 showLocation();
