@@ -1,0 +1,360 @@
+"""Judging the values that an update changes in, or adds to, the baseline's periods."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from pudl_diff.analysis.anomalies.evidence import format_magnitude, format_ratio
+from pudl_diff.analysis.anomalies.existing_data import ExistingData, SampledRows, sum_by_group
+from pudl_diff.analysis.anomalies.periods import NO_TIME
+from pudl_diff.analysis.columns import format_values
+from pudl_diff.analysis.constants import to_floats
+from pudl_diff.config.rules import AnomalyKind
+from pudl_diff.dataset_report.anomalies import AnomalyEvidence
+from pudl_diff.utilities.arrays import FloatArray, Indices, Mask
+from pudl_diff.utilities.formatting import format_count, format_percentage
+from pudl_diff.utilities.labels import format_label
+
+_MIN_ROW_COUNT = 5
+_MIN_RANGE_VALUES = 10
+_MIN_ERASED_TABLE_FRACTION = 0.05
+_MIN_ERASED_PERIOD_FRACTION = 0.25
+_MIN_ERASED_ENTITY_FRACTION = 0.9
+_MIN_ERASED_ENTITY_ROWS = 10
+_MIN_FACTOR = 1.5
+_MIN_UNEVEN_FACTOR = 50
+_FACTOR_TOLERANCE = 0.01
+_MIN_RANGE_DISTANCE = 10
+_MIN_TABLE_SHIFT = 0.1
+_MIN_PERIOD_SHIFT = 0.25
+_SENTINEL_PATTERN = re.compile(r"-9{3,}|9{4,}|-32768|-?2147483647|-2147483648")
+
+
+def detect_revised_values(data: ExistingData) -> Iterator[AnomalyEvidence]:
+    """Yield the most specific anomaly of each column."""
+    for name in data.update.roles.by_column:
+        edits, is_measure = data.get_edits(name), name in data.update.roles.measures
+        if edits is None and not (is_measure and len(data.added.times)):
+            continue
+        if edits is None:
+            edits = data.changed.filter(np.zeros(len(data.changed.times), np.bool_))
+        revision = _ColumnRevision(data, name, edits)
+        detectors = [revision.detect_nulls]
+        if is_measure:
+            detectors += [revision.detect_zeros, revision.detect_sentinel]
+        if is_measure and not _has_new_unit(data, name):
+            detectors += [
+                revision.detect_rescaling,
+                revision.detect_outliers,
+                revision.detect_shift,
+            ]
+        with np.errstate(all="ignore"):
+            anomaly = next(filter(None, (detect() for detect in detectors)), None)
+        if anomaly:
+            yield anomaly
+
+
+def _has_new_unit(data: ExistingData, name: str) -> bool:
+    units = {
+        field.unit
+        for schema in filter(None, data.update.declared)
+        for field in schema.fields
+        if field.name == name and field.unit
+    }
+    return len(units) > 1
+
+
+def _is_missing(values: pl.Series) -> Mask:
+    return (values.fill_nan(None) if values.dtype.is_float() else values).is_null().to_numpy()
+
+
+class _ColumnRevision:
+    """The sampled `edits` of one column. The baseline is read only once they give a candidate."""
+
+    def __init__(self, data: ExistingData, name: str, edits: SampledRows) -> None:
+        self._data, self._name, self._edits = data, name, edits
+        self._entities = [n for n in data.update.roles.list_columns("entity") if n != name][:1]
+
+    @cached_property
+    def _old(self) -> FloatArray:
+        return to_floats(self._edits.get_column("left", self._name))
+
+    @cached_property
+    def _new(self) -> FloatArray:
+        return to_floats(self._edits.get_column("right", self._name))
+
+    @cached_property
+    def _baseline(self) -> SampledRows:
+        return self._data.read_baseline([self._name, *self._entities])
+
+    @cached_property
+    def _starts(self) -> Indices:
+        return self._data.truncate_times(self._edits.times)
+
+    def detect_nulls(self) -> AnomalyEvidence | None:
+        old, new = (self._edits.get_column(side, self._name) for side in ("left", "right"))
+        return self._detect_erasure("became_null", _is_missing(new) & ~_is_missing(old))
+
+    def detect_zeros(self) -> AnomalyEvidence | None:
+        return self._detect_erasure("became_zero", (self._new == 0) & (self._old != 0))
+
+    def _detect_erasure(self, kind: AnomalyKind, mask: Mask) -> AnomalyEvidence | None:
+        """Test whether the edits in `mask` are a large part of a period, the table or an entity."""
+        if mask.sum() < min(_MIN_ROW_COUNT, max(self._data.left_row_count, 2)):
+            return None
+        rows = self._edits.filter(mask)
+        word = "zero" if kind == "became_zero" else "null"
+        if word == "null" and rows.get_column("right", self._name).null_count() < mask.sum():
+            word = "null or NaN"
+        for baseline, is_in_scope, count, min_fraction, scope in self._iter_scopes(rows):
+            values = baseline.get_column("left", self._name)
+            is_eligible = to_floats(values) != 0 if word == "zero" else ~_is_missing(values)
+            total = baseline.estimate_count(is_eligible & is_in_scope)
+            if total and count >= min_fraction * total:
+                text = (
+                    f"{self._name} became {word} in {self._describe_rows(rows)}: "
+                    f"{format_percentage(min(count, total), total)} of those{scope} that were not"
+                )
+                return self._create_evidence(kind, text, rows, f"rows that became {word}", baseline)
+        return None
+
+    def _iter_scopes(
+        self, rows: SampledRows
+    ) -> Iterator[tuple[SampledRows, Mask, int, float, str]]:
+        """Yield baseline rows, a scope's mask, its count of `rows`, its threshold and its name."""
+        data, starts = self._data, self._data.truncate_times(rows.times)
+        distinct, counts = np.unique(starts, return_counts=True)
+        start = distinct[[counts.argmax()]]
+        if start[0] != NO_TIME and counts.max() >= _MIN_ROW_COUNT:
+            baseline = self._read_period(start)
+            count = rows.estimate_count(starts == start)
+            is_in_period = data.truncate_times(baseline.times) == start
+            yield (
+                baseline,
+                is_in_period,
+                count,
+                _MIN_ERASED_PERIOD_FRACTION,
+                data.describe_periods(start),
+            )
+        baseline = self._baseline
+        if len(starts) >= min(2 * _MIN_ROW_COUNT, data.left_row_count / 2):
+            is_any = np.ones(len(baseline.times), np.bool_)
+            yield (
+                baseline,
+                is_any,
+                rows.estimate_count(),
+                _MIN_ERASED_TABLE_FRACTION,
+                " in the table",
+            )
+        for name in self._entities if baseline.weight == 1 else ():
+            hashes = data.hash_rows(rows, "left", [name])
+            entities, indices, counts = np.unique(hashes, return_index=True, return_counts=True)
+            if counts[index := counts.argmax()] >= _MIN_ERASED_ENTITY_ROWS:
+                label = format_label(
+                    format_values(rows.get_column("left", name)[indices[[index]]])[0]
+                )
+                is_entity = data.hash_rows(baseline, "left", [name]) == entities[index]
+                count = rows.estimate_count(hashes == entities[index])
+                yield baseline, is_entity, count, _MIN_ERASED_ENTITY_FRACTION, f" of {name} {label}"
+
+    def _read_period(self, start: Indices) -> SampledRows:
+        if self._baseline.weight == 1:
+            return self._baseline
+        return self._data.read_baseline([self._name], self._data.select_row_groups("left", start))
+
+    def detect_rescaling(self) -> AnomalyEvidence | None:
+        ratios = self._new / self._old
+        logs = np.log(np.abs(ratios))
+        is_large = np.isfinite(logs) & ((np.abs(logs) >= np.log(_MIN_FACTOR)) | (ratios < 0))
+        if not is_large.any():
+            return None
+        ordered = np.sort(ratios[is_large])
+        ends = np.searchsorted(ordered, ordered + _FACTOR_TOLERANCE * np.abs(ordered), "right")
+        first = int(np.argmax(ends - np.arange(len(ordered))))
+        factor = ordered[(first + ends[first] - 1) // 2]
+        mask = np.abs(ratios / factor - 1) <= _FACTOR_TOLERANCE
+        # Chance explains a ratio that few distinct values share, or that is one of many ratios.
+        is_shared = len(np.unique(self._old[mask])) >= _MIN_ROW_COUNT
+        exponent = np.log10(abs(factor))
+        is_metric = abs(exponent) > 1.5 and abs(exponent - round(exponent)) < 1e-6
+        is_metric &= mask.sum() > 1 or abs(exponent) > 2.5
+        if not ((is_shared or is_metric) and mask.sum() >= is_large.sum() / 4):
+            # Rounding, or a simultaneous revision, spreads the ratios around their factor.
+            factor = ordered[len(ordered) // 2]
+            mask = np.abs(np.log(ratios / factor)) <= np.log(_MIN_FACTOR)
+            is_extreme = abs(np.log(abs(factor))) >= np.log(_MIN_UNEVEN_FACTOR)
+            if not is_extreme or mask.sum() < max(_MIN_ROW_COUNT, is_large.sum() / 2):
+                return None
+        if factor > 1 and self._is_period_completed(mask):
+            return None
+        rows = self._edits.filter(mask)
+        ratio = format_ratio(np.log(factor)) if factor > 0 else f"about {factor:,.3g} times"
+        old, new = (format_magnitude(values[mask][0]) for values in (self._old, self._new))
+        text = (
+            f"{self._name} became {ratio} its earlier value in {self._describe_rows(rows)}, "
+            f"such as {old} to {new}"
+        )
+        return self._create_evidence("rescaled_values", text, rows, "rescaled rows")
+
+    def _is_period_completed(self, mask: Mask) -> bool:
+        """Return whether the edits in `mask` raise the last period's total to about the usual."""
+        data = self._data
+        last = data.truncate_times(np.array([data.last_time]))
+        is_additive = data.update.roles.by_column[self._name] == "measure"
+        if last[0] == NO_TIME or not is_additive or (self._starts[mask] != last).any():
+            return False
+        left_total = self._sum_magnitudes(last)
+        growth = self._edits.weight * (np.abs(self._new[mask]) - np.abs(self._old[mask])).sum()
+        previous_total = self._sum_magnitudes(data.truncate_times(last - 1))
+        if not previous_total:
+            return bool(growth <= 12 * left_total)
+        return bool(
+            left_total < 0.8 * previous_total and left_total + growth <= 1.5 * previous_total
+        )
+
+    def _sum_magnitudes(self, start: Indices | None) -> float:
+        """Return the baseline's sum of absolute values in the period at `start`, or in all."""
+        rows = self._baseline if start is None else self._read_period(start)
+        values = to_floats(rows.get_column("left", self._name))
+        mask = np.isfinite(values)
+        if start is not None:
+            mask &= self._data.truncate_times(rows.times) == start
+        return float(rows.weight * np.abs(values[mask]).sum())
+
+    def detect_sentinel(self) -> AnomalyEvidence | None:
+        return self._detect_out_of_range(is_sentinel_only=True)
+
+    def detect_outliers(self) -> AnomalyEvidence | None:
+        return self._detect_out_of_range(is_sentinel_only=False)
+
+    @cached_property
+    def _range(self) -> tuple[float, float, bool]:
+        """The baseline's minimum and maximum, or NaN, and whether they are from a sample."""
+        if (values := self._data.get_extremes("left", self._name)) is not None:
+            return values.min(), values.max(), False
+        values = to_floats(self._baseline.get_column("left", self._name))
+        values = np.concatenate([values, self._old])
+        if not len(values := values[np.isfinite(values)]):
+            return np.nan, np.nan, False
+        return values.min(), values.max(), self._baseline.weight > 1
+
+    def _detect_out_of_range(self, *, is_sentinel_only: bool) -> AnomalyEvidence | None:
+        if self._data.left_row_count < _MIN_RANGE_VALUES:
+            return None
+        find_values = _find_sentinels if is_sentinel_only else _find_outliers
+        known = self._old[np.isfinite(self._old)]
+        for rows in (self._edits, self._data.added):
+            values = to_floats(rows.get_column("right", self._name))
+            if not len(values) or (
+                len(known) and not find_values(values, known.min(), known.max()).any()
+            ):
+                continue
+            low, high, is_sampled = self._range
+            if not (mask := find_values(values, low, high)).any():
+                continue
+            rows, extreme = rows.filter(mask), values[mask][np.abs(values[mask]).argmax()]
+            description = (
+                f"resembles a missing-value code, such as {extreme:.0f},"
+                if is_sentinel_only
+                else f"is far out of range, reaching {format_magnitude(extreme)},"
+            )
+            text = (
+                f"{self._name} {description} in {self._describe_rows(rows)}; the baseline's "
+                f"values are from {format_magnitude(low)} to {format_magnitude(high)}"
+            )
+            anomaly = self._create_evidence("out_of_range", text, rows, "rows out of range")
+            return anomaly.model_copy(update={"is_estimate": anomaly.is_estimate or is_sampled})
+        return None
+
+    def detect_shift(self) -> AnomalyEvidence | None:
+        differences = self._new - self._old
+        is_revised = np.isfinite(differences)
+        if self._data.update.roles.by_column[self._name] != "measure" or not (
+            np.count_nonzero(np.abs(differences) >= _MIN_TABLE_SHIFT * np.abs(self._old))
+            >= _MIN_ROW_COUNT
+        ):
+            return None
+        scopes: list[tuple[Indices | None, Mask, float]] = [(None, is_revised, _MIN_TABLE_SHIFT)]
+        shifts = sum_by_group(self._starts[is_revised], differences[is_revised])
+        for start in sorted(shifts.keys() - {NO_TIME}, key=lambda s: -abs(shifts[s]))[:2]:
+            scopes.append(
+                (np.array([start]), is_revised & (self._starts == start), _MIN_PERIOD_SHIFT)
+            )
+        for period, mask, min_shift in scopes:
+            shift = differences[mask].sum()
+            if (
+                mask.sum() < _MIN_ROW_COUNT
+                or abs(shift) < min_shift * np.abs(self._old[mask]).sum()
+            ):
+                continue
+            if period is None and len(shifts) == 1 and NO_TIME not in shifts:
+                continue
+            shift, total = shift * self._edits.weight, self._sum_magnitudes(period)
+            if not total or abs(shift) < min_shift * total:
+                continue
+            # The growth of the last period dominates, even if others have small revisions.
+            is_last = is_revised & (self._starts == max(shifts))
+            if (
+                differences[is_last].sum() * self._edits.weight / shift > 0.8
+                and shift > 0
+                and self._is_period_completed(is_last)
+            ):
+                continue
+            rows = self._edits.filter(mask)
+            text = (
+                f"Revisions of {self._name} in {self._describe_rows(rows)} "
+                f"{'raise' if shift > 0 else 'lower'} its total by {format_magnitude(abs(shift))}, "
+                f"against a sum of magnitudes of {format_magnitude(total)} "
+                f"in the {'baseline' if period is None else 'baseline of that period'}"
+            )
+            return self._create_evidence("total_shift", text, rows, "revised rows", self._baseline)
+        return None
+
+    def _describe_rows(self, rows: SampledRows) -> str:
+        """Return a phrase such as `12 rows of plant_id 3 in 2024`."""
+        text = ("about " if rows.weight > 1 else "") + format_count(rows.estimate_count(), "row")
+        for name in self._entities:
+            if (values := rows.get_column("right", name)).n_unique() == 1:
+                text += f" of {name} {format_label(format_values(values.head(1))[0])}"
+        return text + self._data.describe_periods(rows.times)
+
+    def _create_evidence(
+        self,
+        kind: AnomalyKind,
+        text: str,
+        rows: SampledRows,
+        statistic: str,
+        baseline: SampledRows | None = None,
+    ) -> AnomalyEvidence:
+        """Return an anomaly in `rows`, whose series is their count by period."""
+        data, series = self._data, []
+        if data.time_columns:
+            starts = data.truncate_times(rows.times)
+            counts = dict.fromkeys(data.period_starts.tolist(), 0.0)
+            counts |= sum_by_group(starts, np.full(len(starts), rows.weight))
+            series = data.build_series(counts, np.unique(starts))
+        return AnomalyEvidence(
+            kind=kind,
+            columns=[self._name],
+            row_count=rows.estimate_count(),
+            text=text,
+            is_estimate=rows.weight > 1 or (baseline is not None and baseline.weight > 1),
+            statistic=statistic if series else None,
+            series=series,
+        )
+
+
+def _find_sentinels(values: FloatArray, low: float, high: float) -> Mask:
+    """Return which `values` are missing-value codes well outside the range `low` to `high`."""
+    is_outside = (values < min(2 * low, 0)) | (values > max(2 * high, 0))
+    candidates = np.unique(values[is_outside & (values == np.round(values))])
+    return np.isin(values, [v for v in candidates if _SENTINEL_PATTERN.fullmatch(f"{v:.0f}")])
+
+
+def _find_outliers(values: FloatArray, low: float, high: float) -> Mask:
+    """Return which `values` are far outside the range `low` to `high`, unless that is only zero."""
+    margin = _MIN_RANGE_DISTANCE * max(abs(low), abs(high)) or np.inf
+    return np.asarray((values < low - margin) | (values > high + margin))
