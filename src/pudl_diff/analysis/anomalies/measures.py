@@ -32,13 +32,13 @@ _MIN_SERIES_COUNT = 5
 def detect_sentinel(measure: MeasureStatistics, index: int) -> AnomalyEvidence | None:
     """Find one repeated value, such as -9999, that is far from every earlier value."""
     window, values = measure.window, measure.values
-    reference = values[window.period_indices < window.reference_count]
+    reference = values[: window.get_slice(window.reference_count).start]
     lowest, highest = (
         np.fmin.reduce(reference, initial=np.nan),
         np.fmax.reduce(reference, initial=np.nan),
     )
     distinct, counts = np.unique(
-        values[window.period_indices == index], return_counts=True, equal_nan=False
+        values[window.get_slice(index)], return_counts=True, equal_nan=False
     )
     magnitudes = np.abs(distinct)
     is_nines = np.isin(magnitudes, 10.0 ** np.arange(2, 16) - 1) | (distinct == -1)
@@ -65,8 +65,7 @@ def detect_sentinel(measure: MeasureStatistics, index: int) -> AnomalyEvidence |
 def detect_new_zeros(measure: MeasureStatistics, index: int) -> AnomalyEvidence | None:
     """Find zeros that replace values, or that replace the usual nulls."""
     window = measure.window
-    zeros = window.compute_fractions(measure.values == 0)
-    nulls = window.compute_fractions(np.isnan(measure.values))
+    zeros, nulls = measure.sign_fractions[0], measure.null_fractions
     lost_nulls = -get_reference_maximum(window, -nulls) - nulls[index]
     is_fill = (
         nulls[index] == 0
@@ -89,8 +88,7 @@ def detect_sign_change(measure: MeasureStatistics, index: int) -> AnomalyEvidenc
     """Find values of the less usual sign: in many series, or in a column that never had any."""
     window = measure.window
     for word, sign in (("negative", -1), ("positive", 1)):
-        has_sign = sign * measure.values > 0
-        fractions = window.compute_fractions(has_sign)
+        fractions = measure.sign_fractions[sign]
         maximum = get_reference_maximum(window, fractions)
         # The series that had the other sign in every reference period.
         history = sign * measure.means[:, : window.reference_count]
@@ -243,8 +241,8 @@ def detect_misaligned_values(measure: MeasureStatistics, index: int) -> AnomalyE
     lowest = earlier[len(earlier) // 12]
     if not (lowest > 0.5 and correlations[index] < min(lowest - 0.25, 1 - 2 * (1 - lowest))):
         return None
-    values = measure.values[(window.period_indices == index) & ~np.isnan(measure.values)]
-    if np.mean(values == np.median(values)) > 0.9:  # ranks say little about equal values
+    values = measure.values[window.get_slice(index)]
+    if np.sum(values == np.nanmedian(values)) > 0.9 * np.isfinite(values).sum():  # ranks are tied
         return None
     text = (
         f"{measure.name} in {window.labels[index]} may be on the wrong rows: the rank correlation "

@@ -16,7 +16,7 @@ from pudl_diff.analysis.anomalies.evidence import (
     is_fraction_raised,
 )
 from pudl_diff.analysis.anomalies.measures import MEASURE_DETECTORS, detect_swap
-from pudl_diff.analysis.anomalies.periods import DAY, format_time, get_period_starts, to_seconds
+from pudl_diff.analysis.anomalies.periods import DAY, format_time, get_period_starts
 from pudl_diff.analysis.anomalies.statistics import MeasureStatistics
 from pudl_diff.analysis.anomalies.update import TableUpdate
 from pudl_diff.analysis.anomalies.window import MIN_REFERENCE_COUNT, PeriodWindow, read_window
@@ -238,9 +238,7 @@ def _is_provisional(
 
     A status is a label that all rows of a period share, such as `final` or `year_to_date`.
     """
-    end = get_period_starts(window.periods + 1, window.frequency)[index]
-    created = to_seconds([pl.Series([update.created], dtype=pl.String)], ["created"])[0]
-    if window.frequency == "year" and end - 366 * DAY <= created < end:
+    if window.frequency == "year" and (update.created or "").startswith(window.labels[index]):
         return True
     for counts in label_counts:
         is_shared = counts.fractions >= 0.99

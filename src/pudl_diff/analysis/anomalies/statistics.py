@@ -36,6 +36,17 @@ class MeasureStatistics:
         self.logs: FloatArray = np.log(np.abs(np.where(self.means == 0, np.nan, self.means)))
 
     @cached_property
+    def sign_fractions(self) -> dict[int, FloatArray]:
+        """The fraction of rows that are negative, zero and positive, by sign."""
+        signs = np.sign(self.values)
+        return {sign: self.window.compute_fractions(signs == sign) for sign in (-1, 0, 1)}
+
+    @cached_property
+    def null_fractions(self) -> FloatArray:
+        """The fraction of rows that are null or not finite."""
+        return self.window.compute_fractions(np.isnan(self.values))
+
+    @cached_property
     def magnitudes(self) -> FloatArray:
         """The median absolute value of the nonzero rows."""
         frame = pl.DataFrame({"period": self.window.period_indices, "value": np.abs(self.values)})

@@ -24,7 +24,7 @@ from pudl_diff.analysis.hashing import splitmix64
 from pudl_diff.dataset_report.profile import CHANGE_COLUMN, RIGHT_PREFIX
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.table import RowGroup
-from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices
+from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
 
 MIN_REFERENCE_COUNT = 3
 _MAX_REFERENCE_COUNT = 25
@@ -49,6 +49,7 @@ class PeriodWindow:
     coverage: FloatArray
     """The fraction of each period that lies between the table's first and last time."""
     rows: RowBatch
+    """In the order of their times."""
     times: Indices
     period_indices: Indices
     """For each of `rows`, its index in `periods`."""
@@ -75,9 +76,9 @@ class PeriodWindow:
         return self.times - get_period_starts(self.periods, self.frequency)[self.period_indices]
 
     @cached_property
-    def sampled_counts(self) -> FloatArray:
+    def sampled_counts(self) -> Indices:
         """How many of `rows` each period has."""
-        return self.count_rows(None)
+        return np.bincount(self.period_indices, minlength=len(self.periods))
 
     @cached_property
     def label_hashes(self) -> dict[str, Hashes]:
@@ -87,10 +88,10 @@ class PeriodWindow:
     @cached_property
     def series_columns(self) -> list[str]:
         """The `label_columns` that vary within a period, and keep their values in the next one."""
-        masks = [self.period_indices == self.reference_count - offset for offset in (1, 2)]
+        slices = [self.get_slice(self.reference_count - offset) for offset in (1, 2)]
         names = []
         for name, hashes in self.label_hashes.items():
-            latest, previous = (pl.Series(hashes[mask]) for mask in masks)
+            latest, previous = (pl.Series(hashes[rows]) for rows in slices)
             overlap = latest.is_in(previous.implode()).sum() / max(
                 min(len(latest), len(previous)), 1
             )
@@ -109,15 +110,16 @@ class PeriodWindow:
     @cached_property
     def series_order(self) -> Indices:
         """The indices of `rows`, sorted by series and then by time."""
-        return np.lexsort((self.times, self.series_indices))
+        return np.argsort(self.series_indices, kind="stable")
 
-    def count_rows(self, weights: np.ndarray | None) -> FloatArray:
-        """Return the sum of the rows' `weights` in each period."""
-        return np.bincount(self.period_indices, weights, len(self.periods)).astype(np.float64)
+    def get_slice(self, index: int) -> slice:
+        """Return the range of `rows` that is in the period at `index`."""
+        return slice(*np.searchsorted(self.period_indices, [index, index + 1]))
 
-    def compute_fractions(self, mask: np.ndarray) -> FloatArray:
+    def compute_fractions(self, mask: Mask) -> FloatArray:
         """Return the fraction of each period's rows that `mask` marks, or NaN without any row."""
-        return self.count_rows(mask) / self.sampled_counts
+        parts = np.split(mask, np.cumsum(self.sampled_counts[:-1]))
+        return np.array([np.count_nonzero(part) for part in parts]) / self.sampled_counts
 
 
 def read_window(update: TableUpdate) -> PeriodWindow | None:
@@ -254,7 +256,9 @@ def _read_rows(
     label_columns = [name for name in _list_label_columns(update) if name in names]
     if update.roles.time_columns[0] not in comparison.spec.key:  # others may be new in each row
         label_columns = label_columns[:1]
-    max_row_count = min(MIN_CELL_BUDGET, comparison.budget.total_bytes // 32) // len(names)
+    # A sample of hours still has every series, whereas one of monthly rows omits some.
+    cell_count = MIN_CELL_BUDGET // (6 if is_subdivided else 1)
+    max_row_count = min(cell_count, comparison.budget.total_bytes // 32) // len(names)
     threshold = max_threshold = 2**64 - 1
 
     def select_rows(batch: RowBatch) -> tuple[pl.DataFrame, Counter[int]]:
@@ -276,7 +280,7 @@ def _read_rows(
         while sum(map(len, frames)) > max_row_count and threshold > max_threshold >> 16:
             threshold //= 2
             frames = [frame.filter(pl.col("priority") <= threshold) for frame in frames]
-    frame = pl.concat(frames, rechunk=True)
+    frame = pl.concat(frames).sort("time", maintain_order=True)
     return (
         RowBatch(frame, rows.aliases),
         frame["time"].to_numpy(),
