@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 _MAX_MESSAGE_LENGTH = 600
+_MAX_VALUE_LENGTH = 60
+# For these Pydantic errors, the input is the enclosing object or the message already describes it.
+_ERROR_TYPES_WITHOUT_VALUE = ("missing", "json_invalid", "value_error", "too_short", "too_long")
 
 
 class PudlDiffError(Exception):
@@ -47,12 +50,14 @@ def format_error(error: BaseException) -> str:
 
 
 def format_validation_error(error: ValidationError) -> str:
-    """Format the first three validation errors, each prefixed with its field path."""
+    """Format the first three validation errors, each with its field path and the actual value."""
     messages = []
     for detail in error.errors()[:3]:
         message = detail["msg"].removeprefix("Value error, ")
         if detail["type"] == "extra_forbidden":
             message = "no such setting"
+        elif detail["type"] not in _ERROR_TYPES_WITHOUT_VALUE:
+            message += f", got {_format_actual_value(detail['input'])}"
         field_path = ".".join(str(segment) for segment in detail["loc"])
         messages.append(f"{field_path}: {message}" if field_path else message)
     if error.error_count() > len(messages):
@@ -64,3 +69,11 @@ def format_suggestion(name: str, names: list[str]) -> str:
     """Return ` Did you mean ...?` for the closest match to `name` in `names`, or `""`."""
     matches = difflib.get_close_matches(name, names, n=1)
     return f" Did you mean {matches[0]!r}?" if matches else ""
+
+
+def _format_actual_value(value: object) -> str:
+    """Return the `repr` of a short scalar, or else the name of the type of `value`."""
+    is_scalar = value is None or isinstance(value, str | int | float)
+    if is_scalar and len(text := repr(value)) <= _MAX_VALUE_LENGTH:
+        return text
+    return type(value).__name__
