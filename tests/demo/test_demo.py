@@ -32,7 +32,11 @@ def test_demo_reports_expected_changes_regardless_of_environment(tmp_path, s3, m
     assert report.tables["core_eia923__fuel_receipts_costs"].history.classification == "recurring"
     assert report.lineage["out_eia__yearly_plants"] == ["_out_eia__plants_utilities"]
     assert (page.parent / "pudl_diff_summary.txt").is_file()
+    [anomaly] = report.tables["core_eia923__fuel_receipts_costs"].anomalies
+    assert (anomaly.kind, anomaly.columns) == ("level_shift", ["fuel_received_units"])
+    assert all(anomaly.columns == ["capacity_mw"] for anomaly in generators.anomalies)
     output = " ".join(result.stdout.split())
+    assert output.index("ANOMALY") < output.index("CHANGED")
     for finding in (
         "7 rows removed in 2017",
         "500 rows added in 2025, a new year",

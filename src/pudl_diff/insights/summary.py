@@ -171,6 +171,17 @@ class ReportSummary:
         return {heading: items for heading, items in lists.items() if items}
 
     @property
+    def anomalous_tables(self) -> set[str]:
+        """The tables that have an unaccepted anomaly."""
+        return {name for name, a in self.report.list_anomalies() if a.accepted_by is None}
+
+    @property
+    def needs_anomaly_review(self) -> bool:
+        """Whether an anomaly is unaccepted or a search failed, so that no view shows success."""
+        tables = self.report.tables.values()
+        return bool(self.anomalous_tables) or any(table.anomaly_error for table in tables)
+
+    @property
     def history_warnings(self) -> list[str]:
         """The gaps and read errors in the history of earlier builds."""
         return self.report.history.warnings if self.report.history else []

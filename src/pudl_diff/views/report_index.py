@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import PudlDiffError
-from pudl_diff.insights.summary import format_headline
+from pudl_diff.insights.summary import ReportSummary, format_headline
 from pudl_diff.report_directory.layout import REPORT_HTML, REPORT_JSON, REPORT_SUMMARY
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.base import TEXT_FILE_ENCODING
@@ -37,7 +37,7 @@ li {{ list-style: none; margin: .5rem 0; padding: .25rem .75rem; border-left: 4p
 ul {{ padding: 0; }}
 pre {{ overflow-x: auto; padding: .75rem; background: #8882; }}
 .parity, .parity_with_notes {{ border-color: #2a5; }}
-.error {{ border-color: #d33; }}
+.error, .anomaly {{ border-color: #d33; }}
 </style>
 </head>
 <body>
@@ -51,7 +51,7 @@ pre {{ overflow-x: auto; padding: .75rem; background: #8882; }}
 """)
 _ERROR_ITEM = Markup('<li class="error">{}</li>')
 _REPORT_ITEM = Markup(
-    '<li class="{0.verdict}"><a href="{0.link}">{0.name}</a><br>{0.headline}</li>'
+    '<li class="{0.css_class}"><a href="{0.link}">{0.name}</a><br>{0.headline}</li>'
 )
 _REPORT_SECTION = Markup("<h2>{0.name}</h2>\n<pre>{0.summary}</pre>")
 
@@ -59,7 +59,7 @@ _REPORT_SECTION = Markup("<h2>{0.name}</h2>\n<pre>{0.summary}</pre>")
 class _IndexEntry(NamedTuple):
     name: str
     link: str
-    verdict: str
+    css_class: str
     headline: str
     summary: str
 
@@ -115,7 +115,7 @@ def _build_entry(name: str, saved: SavedReport) -> _IndexEntry:
     return _IndexEntry(
         escape_control_characters(name),
         f"{quote(name, safe='', errors='surrogateescape')}/{file_name}",
-        saved.report.verdict,
+        "anomaly" if ReportSummary(saved.report).needs_anomaly_review else saved.report.verdict,
         escape_control_characters(format_headline(saved.report)),
         summary,
     )

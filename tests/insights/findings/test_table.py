@@ -15,9 +15,9 @@ def test_list_findings_sets_kind_and_unescaped_column_names(tmp_path):
     )
     assert [(finding.kind, list(finding.columns)) for finding in findings] == [
         ("rows_removed", []),
-        ("rows_added", []),
+        ("type_changed", ["code"]),
         ("rows_changed", []),
         ("values_changed", [" n"]),
+        ("rows_added", []),
         ("columns_added", ["extra"]),
-        ("type_changed", ["code"]),
     ]

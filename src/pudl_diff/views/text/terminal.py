@@ -117,7 +117,8 @@ def _render_lines(saved: SavedReport, console: Console, verbose: bool) -> Iterat
         yield from wrap_text("Matched nothing: ", rule)
     for warning in explanation.warnings:
         yield from wrap_text("Warning: ", warning)
-    yield from wrap_text("", format_headline(report), _STYLES[report.verdict])
+    style = _STYLES["anomaly" if summary.needs_anomaly_review else report.verdict]
+    yield from wrap_text("", format_headline(report), style)
 
 
 def _list_table_details(explanation: Explanation, name: str, verbose: bool) -> list[str]:
