@@ -10,7 +10,9 @@ from pudl_diff.views.html import render_html_files
 def test_page_charts_anomaly_and_links_to_its_table(open_report_page, tmp_path):
     saved = compare_monthly_updates(tmp_path, {"a": 1, "b": 1000}, column="<b>mwh</b>")
     files = dict(render_html_files(saved))
-    saved.root.write_files(files)
+    for path, content in files.items():
+        (tmp_path / "report" / path).parent.mkdir(exist_ok=True)
+        (tmp_path / "report" / path).write_bytes(content)
     assert b"2026-06 is" not in files[REPORT_HTML]
 
     page = open_report_page(saved, viewport={"width": 375, "height": 800})
