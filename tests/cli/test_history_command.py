@@ -86,7 +86,7 @@ def test_command_rejects_path_without_reports(tmp_path):
 
 def test_command_rejects_missing_path(tmp_path):
     result = run_command(tmp_path / "typo")
-    assert (result.exit_code, "typo: the path is neither a directory nor" in result.output) == (
+    assert (result.exit_code, "typo: no directory or" in result.output) == (
         2,
         True,
     )

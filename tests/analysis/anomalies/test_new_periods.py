@@ -145,8 +145,8 @@ def test_sentence_has_the_evidence(tmp_path):
     table = generate_table().with_columns(cost=pl.lit(8030.0) + PLANT % 3 - 1)
     [anomaly] = find_in_update(tmp_path, replace_new("cost", COST * 1000)(table))
     assert anomaly.text == (
-        "cost in 1992-06 is about 1,000 times its level in 1992-05 (median 8.03 million against "
-        "8,030), a larger rise than any in the 25 months before"
+        "cost in 1992-06 is typically about 1,000 times its level in 1992-05 (overall median 8.03 "
+        "million against 8,030), a larger rise than any in the 25 months before"
     )
 
 
@@ -156,7 +156,7 @@ def test_year_and_month_columns_without_a_key(tmp_path):
     )
     sides = (rows.drop("report_date") for rows in (table.filter(~IS_NEW), table))
     [anomaly] = find_anomalies(tmp_path, *sides, key=None)
-    assert anomaly.text.startswith("cost in 1992-06 is about")
+    assert anomaly.text.startswith("cost in 1992-06 is typically")
 
 
 @pytest.mark.parametrize("factor", [1, 1000])

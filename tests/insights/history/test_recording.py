@@ -163,7 +163,7 @@ def test_absent_history_is_reported(nightly, builds, tmp_path):
     ]
     saved = compare_builds(nightly, build, tmp_path / "report", [builds[1], tmp_path / "typo"])
     missing_path, missing_entry = saved.report.history.warnings
-    assert "typo: the path is neither a directory nor a" in missing_path
+    assert "typo: no directory or" in missing_path
     assert missing_entry.endswith(f"The last entry is {get_tag(1)}.")
     assert open_history(tmp_path / "report").notes == [
         f"No entry records the changes between {get_tag(1)} and {get_tag(3)}."

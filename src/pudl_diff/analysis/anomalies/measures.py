@@ -148,9 +148,9 @@ def detect_level_shift(measure: MeasureStatistics, index: int) -> AnomalyEvidenc
         return None
     magnitudes = measure.magnitudes
     text = (
-        f"{measure.name} in {window.labels[index]} is {format_ratio(change)} its level in "
-        f"{window.labels[index - 1]} (median {format_magnitude(magnitudes[index])} against "
-        f"{format_magnitude(magnitudes[index - 1])})"
+        f"{measure.name} in {window.labels[index]} is typically {format_ratio(change)} its level "
+        f"in {window.labels[index - 1]} (overall median {format_magnitude(magnitudes[index])} "
+        f"against {format_magnitude(magnitudes[index - 1])})"
     )
     if np.fmax.reduce(earlier * np.sign(change)) < abs(change):
         step = "rise" if change > 0 else "fall"

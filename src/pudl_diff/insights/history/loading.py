@@ -67,7 +67,7 @@ class HistoryLoader:
         has_reports = self._add_directories(directories)
         if not has_reports and not errors:
             cause = (
-                f"the path is neither a directory nor a {REPORT_JSON}"
+                f"no directory or {REPORT_JSON} exists at that path"
                 if root.store.is_missing_directory(root.url)
                 else "the directory contains no report"
             )
