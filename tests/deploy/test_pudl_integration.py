@@ -14,6 +14,8 @@ from support.pudl_deploys import (
     upload_data,
 )
 
+from pudl_diff.deploy.anomaly_gate import BuildRefusedError
+
 TAG = "nightly-2026-09-16"
 ABSENT_VARIABLES = (
     "PUDL_OUTPUT",
@@ -84,3 +86,9 @@ def test_publish_diff_reports_follows_upload_flags(documented, outputs, public, 
     build = resolve_build(outputs, upload_to_gcs=flags[0], upload_to_s3=flags[1])
     documented.publish_diff_reports(build)
     assert tuple(bool(store.names(url)) for url, store in public.items()) == flags
+
+
+def test_prepare_diff_reports_raises_refusal(documented, outputs):
+    (outputs / "pudl_diff").rename(outputs / "moved")
+    with pytest.raises(BuildRefusedError, match="not searched"):
+        documented.prepare_diff_reports(resolve_build(outputs), fail_on="anomaly")

@@ -1,16 +1,15 @@
-"""Decide which of a table's differences the `expected` rules cover."""
+"""Decide which of a table's differences and anomalies the `expected` rules cover."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
 from pudl_diff.config.rules import ChangeKind, ExpectedChange, Rules, matches_table_pattern
+from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.table import RuleMatch, SchemaDiffSummary
-from pudl_diff.pudl.default_rules import (
-    get_default_rules,
-)
+from pudl_diff.pudl.default_rules import STAMPED_COLUMNS, STAMPED_TABLE, get_default_rules
 from pudl_diff.utilities.formatting import format_count
 
 
@@ -30,6 +29,33 @@ def describe_violated_limit(
             f"under the minimum of {rule.min_table_rows:,}"
         )
     return None
+
+
+def find_accepting_rules(anomaly: Anomaly, table_names: Collection[str], rules: Rules) -> list[int]:
+    """Return the indices of the rules that accept `anomaly` under any of its `table_names`."""
+    return [
+        index
+        for index, rule in enumerate(rules.expected)
+        if rule.kind == anomaly.kind
+        and any(matches_table_pattern(rule.table, name) for name in table_names)
+        and (rule.columns is None or {*anomaly.columns} <= {*rule.columns})
+    ]
+
+
+def mark_accepted_anomalies(
+    anomalies: Iterable[Anomaly], table_names: Collection[str], rules: Rules
+) -> list[Anomaly]:
+    """Return one table's `anomalies` with `accepted_by` and `accepted_by_default` set."""
+    stamped_columns = {*STAMPED_COLUMNS} if STAMPED_TABLE in table_names else set()
+    return [
+        anomaly.model_copy(
+            update={
+                "accepted_by": min(find_accepting_rules(anomaly, table_names, rules), default=None),
+                "accepted_by_default": set() < {*anomaly.columns} <= stamped_columns,
+            }
+        )
+        for anomaly in anomalies
+    ]
 
 
 class RuleMatchKey(NamedTuple):

@@ -10,7 +10,13 @@ from pudl_diff.api.results import DatasetDiff, ScratchDirectory, TableDiff
 from pudl_diff.comparison.local import run_comparison
 from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config.defaults import FRAME_TABLE_NAME
-from pudl_diff.config.options import Location, RunOptions, is_location, reject_unknown_settings
+from pudl_diff.config.options import (
+    FailOn,
+    Location,
+    RunOptions,
+    is_location,
+    reject_unknown_settings,
+)
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError, SettingsError
@@ -60,19 +66,25 @@ def compare_tables(left: Any, right: Any, **settings: Any) -> TableDiff:
     return TableDiff(result._explanation, table.left_table_name, result._scratch, owns_scratch=True)
 
 
-def open_report(location: Location) -> DatasetDiff:
+def open_report(location: Location, *, fail_on: FailOn | None = None) -> DatasetDiff:
     """Open a local or remote report directory, or its JSON file.
 
+    Args:
+        location: Its path or URL.
+        fail_on: Overrides the report's `options.fail_on`, and so its `exit_code`.
+
     Raises:
+        SettingsError: `fail_on` is invalid.
         ReportError: `location` contains no complete, valid report.
     """
-    return DatasetDiff(
-        SavedReport.open(Root.at(location), allow_missing_files=True), ScratchDirectory()
-    )
+    saved = SavedReport.open(Root.at(location), allow_missing_files=True)
+    if fail_on is not None:
+        saved = replace(saved, report=saved.report.replace_fail_on(fail_on))
+    return DatasetDiff(saved, ScratchDirectory())
 
 
 def assert_same(left: Any, right: Any, **settings: Any) -> None:
-    """Assert that the verdict for two tables or datasets is parity.
+    """Assert that the command would exit 0 for two tables or datasets, given `fail_on`.
 
     Raises:
         AssertionError: With the summary as its message. It is also raised for left-hand data that

@@ -175,6 +175,11 @@ class DatasetDiff(_ClosableResult, Mapping[str, TableDiff]):
         return self.verdict == "parity"
 
     @property
+    def exit_code(self) -> int:
+        """The command's exit code, which follows `fail_on`."""
+        return self.report.exit_code
+
+    @property
     def headline(self) -> str:
         """The verdict and its reasons, then what the comparison excluded."""
         return format_headline(self.report)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pudl_diff.cli.options import add_comparison_options, parse_option_values
-from pudl_diff.cli.process import handle_exit_codes
+from pudl_diff.cli.process import handle_exit_codes, print_note
 from pudl_diff.config import defaults
 from pudl_diff.utilities.formatting import escape_control_characters
 
@@ -53,17 +53,30 @@ from pudl_diff.utilities.formatting import escape_control_characters
     help="Where earlier releases are read.  "
     f"[default: $PUDL_DIFF_PUBLIC_ROOT or {defaults.PUBLIC_ROOT}]",
 )
+@click.option(
+    "--fail-on",
+    type=click.Choice(["anomaly"]),
+    help="Refuse a build that has unaccepted anomalies, or was not searched for them. --rules can "
+    "accept them.  [default: only warn]",
+)
 @add_comparison_options
 @handle_exit_codes
-def main(**arguments: Any) -> None:
+def main(**arguments: Any) -> int:
     """Publish the diff reports of the build tagged GIT_TAG, after PUDL has uploaded its data.
 
     A nightly or branch build already contains its reports. A release is compared here with the
-    previous release. Exits 0 on success, regardless of the reports' verdicts, and 2 otherwise.
+    previous release. Exits 0 on success, regardless of the reports' verdicts, 1 if --fail-on
+    refuses the build, and 2 otherwise.
     """
+    from pudl_diff.deploy.anomaly_gate import BuildRefusedError
     from pudl_diff.deploy.run import run_deploy
 
-    run_deploy(
-        **parse_option_values(arguments),
-        log=lambda line: click.echo(escape_control_characters(line)),
-    )
+    try:
+        run_deploy(
+            **parse_option_values(arguments),
+            log=lambda line: click.echo(escape_control_characters(line)),
+        )
+    except BuildRefusedError as error:
+        print_note(str(error))
+        return 1
+    return 0

@@ -1,6 +1,7 @@
 """The `pudl_diff` command. Libraries load after the options are read, so `--help` is instant."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -26,6 +27,7 @@ Exit codes:
   0  parity: nothing differs, or only what the rules expect
   1  something else differs, was dropped or is unverified
   2  a table or the run failed
+With --fail-on anomaly, 1 means an unaccepted anomaly, or a table not searched for them.
 """
 
 
@@ -82,6 +84,12 @@ Exit codes:
     "--allow-missing-tables",
     is_flag=True,
     help="Count a table that the right side lacks as not built, instead of dropped.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["difference", "anomaly"]),
+    help="Exit 1 for any unexpected difference, or only for an unaccepted anomaly or an "
+    "unverified table.  [default: difference, or a saved report's]",
 )
 @click.option(
     "--lineage",
@@ -169,8 +177,11 @@ def main(
         saved = actions.compare_from_options(html=html, output_format=output_format, **comparison)
     else:
         output, tables, where = map(comparison.pop, ("output_path", "tables", "where"))
+        fail_on = comparison.pop("fail_on")
         _reject_comparison_options(comparison)
         saved = actions.load_report(from_report, output, html=html)
+        if fail_on:
+            saved = replace(saved, report=saved.report.replace_fail_on(fail_on))
     if tables or where is not None:
         from pudl_diff.cli.rows import print_differing_rows
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pudl_diff._version import __version__
+from pudl_diff.analysis.rule_evaluation import mark_accepted_anomalies
 from pudl_diff.comparison.compare import build_failed_table_report
 from pudl_diff.comparison.fingerprint import compute_fingerprint
 from pudl_diff.comparison.plan import (
@@ -171,6 +172,11 @@ def assemble_report(
         error=error and redact_text(error, published_roots),
     )
     if not plan.error:
+        new_table_anomalies = {
+            name: mark_accepted_anomalies(anomalies, [name], plan.options.rules)
+            for name, anomalies in report.new_table_anomalies.items()
+        }
+        report = report.model_copy(update={"new_table_anomalies": new_table_anomalies})
         report = report.model_copy(
             update={
                 "unused_rules": list(

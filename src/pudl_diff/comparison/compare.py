@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from pudl_diff.analysis.rule_evaluation import RuleEvaluator
+from pudl_diff.analysis.rule_evaluation import RuleEvaluator, mark_accepted_anomalies
 from pudl_diff.analysis.schemas import compare_descriptors
 from pudl_diff.comparison.open_tables import (
     estimate_footer_bytes,
@@ -92,7 +92,9 @@ def compare_table(
         "peak_rss_bytes": monitor.peak_rss_bytes,
         "peak_cpu_percent": monitor.peak_cpu_percent,
     }
-    return report.model_copy(update=usage)
+    names = task.left.name, task.right.name
+    anomalies = mark_accepted_anomalies(report.anomalies, names, task.options.rules)
+    return report.model_copy(update={**usage, "anomalies": anomalies})
 
 
 def build_failed_table_report(task: TableTask, cause: str) -> TableDiffReport:

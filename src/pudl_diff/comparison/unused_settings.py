@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from pudl_diff.analysis.rule_evaluation import find_accepting_rules
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import TableRule, matches_table_pattern
 from pudl_diff.dataset_report.dataset import PudlDiffReport
@@ -41,9 +42,13 @@ def describe_unused_rules(report: PudlDiffReport, table_names: Collection[str]) 
         if not any(matches_table_pattern(pattern, name) for name in table_names):
             yield f"exclude {pattern}"
     matched_indices = {match.rule for match in report.get_rule_matches()}
+    for name, anomaly in report.list_anomalies():  # `accepted_by` has only the first match
+        names = report.get_table_names(name)
+        matched_indices.update(find_accepting_rules(anomaly, names, options.rules))
     for index, rule in enumerate(options.rules.expected):
         if index not in matched_indices:
-            yield f"expected {rule.change} in {rule.table} ({rule.reason})"
+            change = f"{rule.kind} anomaly" if rule.kind else rule.change
+            yield f"expected {change} in {rule.table} ({rule.reason})"
     global_rule = TableRule(ignore=options.ignore_columns, where=options.where)
     yield from _describe_unused_settings("*", global_rule, report.tables.values())
     renamed_tables = {rename.left for rename in report.renamed_tables if not rename.is_inferred}

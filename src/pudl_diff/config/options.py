@@ -22,6 +22,7 @@ from pudl_diff.errors import SettingsError, format_suggestion
 from pudl_diff.utilities.formatting import format_bytes
 
 type Location = str | os.PathLike[str]
+type FailOn = Literal["difference", "anomaly"]
 LocationInput = SkipValidation[str]
 """Text in a command or a run config. Python may pass an object, which its reader validates."""
 
@@ -62,6 +63,9 @@ class DiffOptions(SettingsModel):
     """Whether duplicate and null keys are counted over entire tables."""
     allow_missing_tables: bool = False
     """Whether a table that the right side lacks counts as not built instead of dropped."""
+    fail_on: FailOn = "difference"
+    """What gives exit code 1. `difference`: the verdict `fail`. `anomaly`: only an unaccepted
+    anomaly, or a table that is unverified or was not searched for anomalies."""
     rules: Rules = Field(default_factory=Rules)
     """The parsed rules file."""
 

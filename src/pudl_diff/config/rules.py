@@ -25,6 +25,7 @@ type ChangeKind = Literal[
     "column_renamed",
     "dtype_changed",
     "table_dropped",
+    "anomaly",
 ]
 type AnomalyKind = Literal[
     # In a new period
@@ -64,7 +65,8 @@ ROW_CHANGES = ("rows_added", "rows_removed", "values_changed")
 COLUMN_CHANGES = ("column_added", "column_removed", "column_renamed", "dtype_changed")
 _CHANGES_BY_SETTING = {
     "where": ROW_CHANGES,
-    "columns": ("values_changed", *COLUMN_CHANGES),
+    "kind": ("anomaly",),
+    "columns": ("values_changed", *COLUMN_CHANGES, "anomaly"),
     "values": ("values_changed",),
     "new_name": ("column_renamed",),
     "old_type": ("dtype_changed",),
@@ -179,14 +181,17 @@ class ExpectedChange(SettingsModel):
     table: str
     """A table name or glob."""
     change: ChangeKind
-    """The kind of difference accepted."""
+    """The kind of difference accepted. Only `anomaly` accepts an anomaly."""
+    kind: AnomalyKind | None = None
+    """The kind of anomaly accepted. Required if `change` is `anomaly`."""
     reason: Annotated[str, Field(min_length=1)]
     """Why it is expected."""
     where: str | None = None
     """A SQL condition that rows must meet. A changed row must meet it on both sides."""
     columns: ColumnNames | None = None
     """The columns that may differ, or null for any. A renamed column has its left-hand name in
-    `column_renamed` and `column_removed`, and its right-hand name otherwise."""
+    `column_renamed` and `column_removed`, and its right-hand name otherwise. An anomaly is
+    accepted only if all of its columns are listed."""
     values: Condition | None = None
     """A SQL condition on `old` and `new`, the two values of a changed cell of `columns`."""
     new_name: Annotated[str, Field(min_length=1)] | None = None
@@ -211,6 +216,8 @@ class ExpectedChange(SettingsModel):
                 )
         if self.values is not None and self.columns is None:
             raise ValueError("values requires columns, whose cells it tests")
+        if self.change == "anomaly" and self.kind is None:
+            raise ValueError('change = "anomaly" requires kind, such as "level_shift"')
         return self
 
 

@@ -20,6 +20,13 @@ class Anomaly(ReportModel):
     """Its sentence, if that has no cell value. Otherwise the table's profile has the sentence."""
     accepted_by: Annotated[int, Field(ge=0)] | None = None
     """The index in `options.rules.expected` of the rule that accepts it, or null."""
+    accepted_by_default: bool = False
+    """True when it is only in the columns of PUDL's own version, which needs no rule."""
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether a rule of the rules file, or a default rule, accepts it."""
+        return self.accepted_by is not None or self.accepted_by_default
 
 
 class PeriodStatistic(ReportModel):

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from pudl_diff.config.options import DiffOptions
+from pudl_diff.config.options import DiffOptions, FailOn
 from pudl_diff.config.rules import ReportModel
 from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.history import HistorySummary
@@ -199,6 +199,7 @@ class PudlDiffReport(ReportModel):
     has_manifest: bool = Field(True, exclude=True)
     has_uncounted_selection: bool = Field(False, exclude=True)
     ignores_descriptor_changes: bool = Field(False, exclude=True)
+    predates_anomalies: bool = Field(False, exclude=True)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -260,8 +261,9 @@ class PudlDiffReport(ReportModel):
     @property
     def verdict(self) -> Verdict:
         """`parity`: nothing differs. `parity_with_notes`: rules cover every difference, or
-        tables are new or unbuilt, or paths were skipped, or a declared key or a unit changed.
-        `fail`: something else differs or is unverified. `error`: the run or a table failed."""
+        tables are new or unbuilt, or paths were skipped, or a declared key or a unit changed,
+        or a table with identical data has an anomaly. `fail`: something else differs or is
+        unverified. `error`: the run or a table failed."""
         if not self.success:
             return "error"
         statuses = {table.status for table in self.tables.values()}
@@ -273,7 +275,7 @@ class PudlDiffReport(ReportModel):
         has_skipped_paths = self.skipped_in_left or self.skipped_in_right
         if "expected" in statuses or has_unmatched_tables or has_skipped_paths:
             return "parity_with_notes"
-        return "parity_with_notes" if self.redefined_tables else "parity"
+        return "parity_with_notes" if self.redefined_tables or self.list_anomalies() else "parity"
 
     @property
     def redefined_tables(self) -> list[str]:
@@ -284,8 +286,47 @@ class PudlDiffReport(ReportModel):
 
     @property
     def exit_code(self) -> int:
-        """The command's exit code for this verdict."""
+        """The command's exit code, which follows `options.fail_on`."""
+        if self.success and self.options.fail_on == "anomaly":
+            return 0 if self.passes_anomaly_gate else 1
         return EXIT_CODES[self.verdict]
+
+    @property
+    def passes_anomaly_gate(self) -> bool:
+        """Whether the run succeeded, every table was searched, and every anomaly is accepted."""
+        return self.success and not (self.unsearched_tables or self.list_unaccepted_anomalies())
+
+    @property
+    def unsearched_tables(self) -> dict[str, str]:
+        """The tables in which anomalies can't be ruled out, each with the reason."""
+        reasons = {}
+        if self.predates_anomalies:
+            changed = (
+                n for n, t in self.tables.items() if not t.is_identical or t.descriptor_changes
+            )
+            names = (*changed, *self.dropped_tables, *self.tables_only_in_right)
+            reasons = dict.fromkeys(names, f"report format {self.schema_version} has no anomalies")
+        for name, table in self.tables.items():
+            if table.error:
+                reasons[name] = "the comparison failed"
+            elif table.status == "unverified" or table.is_condition_unmatched:
+                reasons[name] = "the table is unverified"
+            elif table.anomaly_error:
+                reasons[name] = table.anomaly_error
+        return reasons
+
+    def replace_fail_on(self, fail_on: FailOn) -> Self:
+        """Return a copy with another `options.fail_on`. An invalid one raises `SettingsError`."""
+        options = DiffOptions.from_values(**dict(self.options) | {"fail_on": fail_on})
+        return self.model_copy(update={"options": options})
+
+    def list_unaccepted_anomalies(self) -> list[tuple[str, Anomaly]]:
+        """Return those of `list_anomalies` that no rule accepts."""
+        return [(name, a) for name, a in self.list_anomalies() if not a.is_accepted]
+
+    def get_table_names(self, name: str) -> tuple[str, str]:
+        """Return the left-hand and right-hand names of the compared or new table `name`."""
+        return name, self.tables[name].right_table_name if name in self.tables else name
 
     def list_anomalies(self) -> list[tuple[str, Anomaly]]:
         """Return the anomalies of the compared and the new tables, each with its table's name."""
@@ -294,6 +335,10 @@ class PudlDiffReport(ReportModel):
         return [(name, anomaly) for name, anomalies in pairs for anomaly in anomalies]
 
     def get_rule_matches(self) -> list[RuleMatch]:
-        """Every match of an `expected` rule, in tables and among dropped tables."""
-        drops = [RuleMatch(rule=rule, count=1) for rule in self.expected_drops.values()]
-        return [match for table in self.tables.values() for match in table.expected] + drops
+        """Every match of an `expected` rule, in tables, dropped tables and anomalies."""
+        indices = [
+            *self.expected_drops.values(),
+            *(a.accepted_by for _, a in self.list_anomalies()),
+        ]
+        others = [RuleMatch(rule=index, count=1) for index in indices if index is not None]
+        return [match for table in self.tables.values() for match in table.expected] + others

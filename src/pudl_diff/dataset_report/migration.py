@@ -38,6 +38,7 @@ def migrate_report[Report: PudlDiffReport](data: Any, validate: Callable[[Any], 
     return report.model_copy(
         update={
             "tables": tables,
+            "predates_anomalies": True,
             "has_manifest": not is_format_1_1,
             "has_uncounted_selection": version.startswith("1.2.") and bool(report.options.tables),
             "ignores_descriptor_changes": not version.startswith("1.3."),

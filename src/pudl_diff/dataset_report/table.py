@@ -405,7 +405,7 @@ class TableDiffReport(SizeComparison):
     @computed_field
     @property
     def status(self) -> TableStatus:
-        """The outcome. `expected`: rules cover every difference. `unverified`: the
+        """The outcome. `expected`: rules cover every difference and anomaly. `unverified`: the
         rows weren't compared, their key is unusable, or the condition selected none anywhere."""
         if not self.success:
             return "error"
@@ -416,6 +416,8 @@ class TableDiffReport(SizeComparison):
         if self.is_condition_unmatched and not self.unexpected:
             return "unverified"
         if self.unexpected or not (self.expected or self.expected_by_default):
+            return "changed"
+        if not all(anomaly.is_accepted for anomaly in self.anomalies):
             return "changed"
         return "unverified" if self.key and self.key.unpaired_columns else "expected"
 

@@ -8,6 +8,7 @@ from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config import defaults
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.root import Root
+from pudl_diff.deploy.anomaly_gate import enforce_anomaly_gate
 from pudl_diff.deploy.layout import (
     get_report_directory_name,
     list_complete_reports,
@@ -37,6 +38,7 @@ class ReportPreparer:
     public_root: Root
     request: ComparisonRequest
     log: Callable[[str], None]
+    refuses_anomalies: bool = False
 
     def open_release_tables(self) -> Dataset | None:
         """Return the build's tables if it is a release, or else None.
@@ -58,15 +60,19 @@ class ReportPreparer:
         Raises:
             DeployError: The release's comparison failed, or an existing report is damaged,
                 limited to some tables, or not proven to be about the build.
+            BuildRefusedError: `refuses_anomalies` is set, and the build fails the anomaly gate.
         """
         if release_tables and (release := parse_release(self.git_tag)):
             self._stage_release_report(staging, release_tables, release)
         else:
             self._stage_existing_reports(staging)
-        for name, report in staging.list_reports().items():
+        reports = staging.list_reports()
+        for name, report in reports.items():
             self.log(f"{name}: {format_headline(report)}")
             for warning in report.history.warnings if report.history else ():
                 self.log(f"{name}: {warning}")
+        rules = self.request.options.rules
+        enforce_anomaly_gate(reports, rules, self.log, refuses=self.refuses_anomalies)
 
     def _stage_release_report(
         self, staging: StagingDirectory, build: Dataset, release: Release

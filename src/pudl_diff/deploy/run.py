@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.config import defaults
@@ -41,6 +41,7 @@ def run_deploy(
     public_root: Location | None = None,
     prepare_only: bool = False,
     dry_run: bool = False,
+    fail_on: Literal["anomaly"] | None = None,
     options: DiffOptions | None = None,
     log: Callable[[str], None] = print,
     **settings: Any,
@@ -59,6 +60,8 @@ def run_deploy(
             else the public S3 bucket.
         prepare_only: Write the reports and their archive to `outputs`, and publish nothing.
         dry_run: Log each copy and delete without performing it.
+        fail_on: `anomaly` refuses a build that has unaccepted anomalies or was not searched for
+            them, before anything is written. By default they are logged as warnings.
         options: The options of a release's comparison, as a model. `settings` override them.
         log: Called with one line for each step.
         **settings: Any of `DEPLOY_OPTIONS`, such as `rules` and `memory_limit`.
@@ -67,10 +70,15 @@ def run_deploy(
         The reports and their destinations.
 
     Raises:
-        PudlDiffError: Any failure. One bucket's is raised after the others are complete.
+        BuildRefusedError: `fail_on` refused the build.
+        PudlDiffError: Any other failure. One bucket's is raised after the others are complete.
     """
     reject_unknown_settings(settings, DEPLOY_OPTIONS)
-    request = ComparisonRequest.from_options(**dict(options or ()) | settings, cache=False)
+    if fail_on not in (None, "anomaly"):
+        raise SettingsError(f"fail_on of a deploy must be 'anomaly' or None, got {fail_on!r}")
+    # A release's report must not record fail_on, or a rerun without it would conflict.
+    values = dict(options or ()) | settings | {"fail_on": None}
+    request = ComparisonRequest.from_options(**values, cache=False)
     prefixes = get_destination_prefixes(git_tag, environment)
     if isinstance(buckets, str):
         raise SettingsError(
@@ -101,6 +109,7 @@ def run_deploy(
             public_root=_parse_listable_root(public_root),
             request=request,
             log=log,
+            refuses_anomalies="anomaly" in (fail_on, options and options.fail_on),
         )
         try:
             _require_nonempty(preparer.outputs)

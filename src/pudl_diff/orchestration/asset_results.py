@@ -13,8 +13,10 @@ from pudl_diff.insights.summary import ReportSummary, TableSummary, format_headl
 from pudl_diff.orchestration.pipeline.checks import (
     CheckOutcome,
     SkippedPath,
+    check_anomalies,
     check_completed,
     check_unchanged,
+    count_anomalies,
     count_exclusions,
     list_skipped_paths,
 )
@@ -37,7 +39,12 @@ UNCHANGED_CHECK = dg.AssetCheckSpec(
     asset=ASSET_KEY,
     description="Passes if nothing changed or was dropped, apart from what the rules expect.",
 )
-CHECK_SPECS = (COMPLETED_CHECK, UNCHANGED_CHECK)
+ANOMALIES_CHECK = dg.AssetCheckSpec(
+    "no_anomalies",
+    asset=ASSET_KEY,
+    description="Passes if every table was searched for anomalies, and rules accept any found.",
+)
+CHECK_SPECS = (COMPLETED_CHECK, UNCHANGED_CHECK, ANOMALIES_CHECK)
 _INDEX_LABELS = {INDEX_HTML: "index", REPORT_SUMMARY: "index_summary"}
 # Each label counts the tables of one status, as a clause of the headline does.
 _COUNT_LABELS = {
@@ -61,7 +68,9 @@ _SKIPPED_SCHEMA = dg.TableSchema.from_name_type_dict(dict.fromkeys(SkippedPath._
 
 
 def build_check_results(result: BuildResult) -> list[dg.AssetCheckResult]:
-    """Evaluate both checks. Neither passes on an incomplete comparison, and neither blocks."""
+    """Evaluate the checks. None passes on an incomplete comparison, and none blocks."""
+    is_gate = any(saved.report.options.fail_on == "anomaly" for saved in result.reports.values())
+    anomaly_severity = dg.AssetCheckSeverity.ERROR if is_gate else dg.AssetCheckSeverity.WARN
     return [
         dg.AssetCheckResult(
             check_name=spec.name,
@@ -73,6 +82,7 @@ def build_check_results(result: BuildResult) -> list[dg.AssetCheckResult]:
         for spec, severity, outcome in (
             (COMPLETED_CHECK, dg.AssetCheckSeverity.ERROR, check_completed(result)),
             (UNCHANGED_CHECK, dg.AssetCheckSeverity.WARN, check_unchanged(result)),
+            (ANOMALIES_CHECK, anomaly_severity, check_anomalies(result)),
         )
     ]
 
@@ -116,6 +126,7 @@ def _iter_metadata_entries(saved: SavedReport) -> Iterator[tuple[str, dg.Metadat
         "rows_added": totals.rows_added,
         "rows_changed": totals.rows_changed,
         "rows_removed": totals.rows_removed,
+        **count_anomalies(report),
         **count_exclusions(report),
     }
     yield from ((label, value.int(count)) for label, count in counts.items())

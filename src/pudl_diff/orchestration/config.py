@@ -13,6 +13,8 @@ from pudl_diff.config.options import ASSET_OPTIONS, RunOptions, get_option_type
 _CONFIG_TYPES = {"rules": str, "memory_limit": Any}
 _CONFIG_DESCRIPTIONS = {
     "rules": "The path of a rules file. Default: PUDL_DIFF_RULES.",
+    "fail_on": "anomaly makes a failure of the no_anomalies check an error instead of a warning. "
+    "Default: difference.",
     "lineage": "A JSON lineage file. Default: PUDL_DIFF_LINEAGE, or the asset graph.",
     "history": "Further locations of earlier reports. Default: PUDL_DIFF_HISTORY.",
     "cache": "Whether downloads go through the persistent cache. Default: only in a local build.",

@@ -32,6 +32,11 @@ class DeployConfig(create_options_config(DEPLOY_OPTIONS)):  # type: ignore[misc]
     )
     prepare_only: bool = Field(False, description="Leave the result in the outputs.")
     dry_run: bool = Field(False, description="Log every copy and delete, and change nothing.")
+    fail_on: str | None = Field(
+        None,
+        description="anomaly refuses a build that has unaccepted anomalies, or was not searched "
+        "for them. Default: only warn.",
+    )
     public_root: str | None = Field(
         None,
         description="Where earlier releases are read. "

@@ -193,14 +193,20 @@ def convert_to_lineage(
 
 
 def _log_results(context: dg.OpExecutionContext, results: TableResults) -> None:
-    """Log a table's status and row counts, or its error, for each baseline."""
+    """Log a table's status, row counts and anomaly counts, or its error, for each baseline."""
     for baseline, result in results.items():
         report = result.report
         outcome = report.error or report.status
         if not report.error and (rows := report.rows):
             outcome += f"; rows: {rows.added:,} added, {rows.changed:,} changed, "
             outcome += f"{rows.removed:,} removed"
-        log = context.log.error if report.error else context.log.info
+        unaccepted_count = sum(not anomaly.is_accepted for anomaly in report.anomalies)
+        if report.anomalies:
+            outcome += f"; anomalies: {len(report.anomalies):,} ({unaccepted_count:,} unaccepted)"
+        if report.anomaly_error:
+            outcome += f"; the search for anomalies is incomplete: {report.anomaly_error}"
+        log = context.log.warning if unaccepted_count or report.anomaly_error else context.log.info
+        log = context.log.error if report.error else log
         log(escape_control_characters(f"{result.task.name} against {baseline}: {outcome}"))
 
 

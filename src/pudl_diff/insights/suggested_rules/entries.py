@@ -2,10 +2,10 @@
 
 import glob
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
-from pudl_diff.config.rules import ChangeKind, ExpectedChange, TableRule
+from pudl_diff.config.rules import AnomalyKind, ChangeKind, ExpectedChange, TableRule
 from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.dataset_report.profile import RowChange
 from pudl_diff.dataset_report.table import TableDiffReport
@@ -59,6 +59,19 @@ def suggest_expected_changes(saved: SavedReport) -> Iterator[ExpectedChange]:
             current_name = _get_current_name(report, name)
             yield from _suggest_schema_entries(current_name, table, [r for r, _ in valid_rules])
             yield from _suggest_row_entries(saved, current_name, table, valid_rules)
+
+
+def suggest_anomaly_entries(report: PudlDiffReport) -> list[ExpectedChange]:
+    """Return an entry for each distinct table, kind and columns of the unaccepted anomalies."""
+    anomalies = dict.fromkeys(
+        (_get_current_name(report, name), anomaly.kind, tuple(anomaly.columns))
+        for name, anomaly in report.list_unaccepted_anomalies()
+        if anomaly.kind in get_args(AnomalyKind.__value__)  # a later release may add kinds
+    )
+    return [
+        _create_entry(name, "anomaly", "why this is no defect", kind=kind, columns=columns or None)
+        for name, kind, columns in anomalies
+    ]
 
 
 def describe_uncoverable_results(report: PudlDiffReport) -> Iterator[str]:

@@ -12,6 +12,11 @@ from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.utilities.formatting import escape_control_characters
 
 _MAX_LINE_LENGTH = 100
+_ANOMALY_NOTE = (
+    "The entries below accept anomalies. They are commented out because each may be a defect,",
+    "and a rule that accepts rows does not accept an anomaly in them. Uncomment an entry only",
+    "after you have checked the data: it accepts every such anomaly, in later comparisons too.",
+)
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -47,7 +52,11 @@ def render_suggested_rules(saved: SavedReport) -> str:
         blocks.append(format_comment(["No difference needs a new `expected` entry."]))
     elif report.options.rules.expected:
         blocks.append(format_comment(["The entries above were already in force. These are new."]))
-    return "\n\n".join([*blocks, *map(format_expected_change, new_entries)]) + "\n"
+    blocks += map(format_expected_change, new_entries)
+    if anomaly_entries := entries.suggest_anomaly_entries(report):
+        blocks.append(format_comment(_ANOMALY_NOTE))
+        blocks += (format_comment(format_expected_change(e).split("\n")) for e in anomaly_entries)
+    return "\n\n".join(blocks) + "\n"
 
 
 def validate_rules_path(location: str | os.PathLike[str]) -> Path:

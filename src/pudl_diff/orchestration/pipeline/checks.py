@@ -1,10 +1,11 @@
-"""Evaluating a build's two checks: whether the comparison completed, and whether data changed."""
+"""Evaluating a build's checks: of completion, of unexpected changes, and of anomalies."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.dataset_report.dataset import EXIT_CODES, PudlDiffReport
+from pudl_diff.insights.anomaly_gate import describe_gate_failures, summarize_anomaly_gate
 from pudl_diff.insights.summary import describe_selection, format_headline
 from pudl_diff.orchestration.pipeline.reports import BuildError, BuildResult
 from pudl_diff.utilities.formatting import format_count
@@ -45,9 +46,7 @@ def check_completed(result: BuildResult) -> CheckOutcome:
             for name, table in report.tables.items()
             if table.error
         )
-    details = [str(failure) for failure in failures[:_MAX_LISTED_ITEMS]]
-    if len(failures) > _MAX_LISTED_ITEMS:
-        details.append(f"and {len(failures) - _MAX_LISTED_ITEMS:,} more")
+    details = _truncate_details([str(failure) for failure in failures])
     details.extend(
         f"{baseline}: {describe_selection(report)}"
         for baseline, report in reports.items()
@@ -66,12 +65,46 @@ def check_unchanged(result: BuildResult) -> CheckOutcome:
     if result.is_partial:
         summary = "A comparison has no report, so changes can't be ruled out."
     else:
-        baseline = max(reports, key=lambda name: reports[name].exit_code)
+        baseline = max(reports, key=lambda name: EXIT_CODES[reports[name].verdict])
         clauses = format_headline(reports[baseline]).partition(": ")[2]
         summary = _format_summary(clauses, [f"against {baseline}"])
-    passed = not result.is_partial and all(report.exit_code == 0 for report in reports.values())
+    passed = not result.is_partial and not any(EXIT_CODES[r.verdict] for r in reports.values())
     verdicts: dict[str, int | str] = {f"{name}/verdict": r.verdict for name, r in reports.items()}
     return _add_exclusions(CheckOutcome(passed, summary, details, verdicts), reports)
+
+
+def check_anomalies(result: BuildResult) -> CheckOutcome:
+    """Check that every baseline has a report, and that each report passes the anomaly gate."""
+    reports = _get_reports(result)
+    failed = [name for name, report in reports.items() if not report.passes_anomaly_gate]
+    if failed:
+        baseline = max(failed, key=lambda name: len(reports[name].list_unaccepted_anomalies()))
+        summary = f"{summarize_anomaly_gate(reports[baseline])} (against {baseline})"
+    elif result.is_partial:
+        summary = "A comparison has no report, so anomalies can't be ruled out."
+    else:
+        summary = f"No unaccepted anomaly. {_summarize_baselines(reports)}"
+    details = [
+        f"{name}: {line}"
+        for name in failed
+        for line in _truncate_details(describe_gate_failures(reports[name]))
+    ]
+    metadata: dict[str, int | str] = {
+        f"{name}/{label}": count
+        for name, report in reports.items()
+        for label, count in count_anomalies(report).items()
+    }
+    passed = not (failed or result.is_partial)
+    return _add_exclusions(CheckOutcome(passed, summary, details, metadata), reports)
+
+
+def count_anomalies(report: PudlDiffReport) -> dict[str, int]:
+    """Count the anomalies of `report`, and the tables not searched for them, by metadata label."""
+    return {
+        "anomalies": len(report.list_anomalies()),
+        "anomalies_unaccepted": len(report.list_unaccepted_anomalies()),
+        "tables_not_searched": len(report.unsearched_tables),
+    }
 
 
 def count_exclusions(report: PudlDiffReport) -> dict[str, int]:
@@ -103,6 +136,12 @@ def list_skipped_paths(report: PudlDiffReport) -> list[SkippedPath]:
 
 def _get_reports(result: BuildResult) -> dict[str, PudlDiffReport]:
     return {baseline: saved.report for baseline, saved in result.reports.items()}
+
+
+def _truncate_details(lines: list[str]) -> list[str]:
+    if len(lines) <= _MAX_LISTED_ITEMS:
+        return lines
+    return [*lines[:_MAX_LISTED_ITEMS], f"and {len(lines) - _MAX_LISTED_ITEMS:,} more"]
 
 
 def _summarize_baselines(reports: dict[str, PudlDiffReport]) -> str:
