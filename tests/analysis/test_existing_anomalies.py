@@ -33,6 +33,7 @@ def replace_values(condition, value, name="mwh", table=TABLE):
 
 def find_anomalies(left, right, key):
     diff = compare_tables(left, right, key=key)
+    assert not any("incomplete" in finding for finding in diff.findings)
     return diff.profile.anomalies
 
 
@@ -108,3 +109,36 @@ def test_sampled_anomaly_is_an_estimate_with_a_series():
     (anomaly,) = find_anomalies(left, replace_values(IS_OLD, None, table=left), KEY)
     assert (anomaly.kind, anomaly.row_count, anomaly.is_estimate) == ("became_null", 12_000, True)
     assert [point.period for point in anomaly.series if point.is_marked] == ["2015"]
+
+
+@pytest.mark.parametrize(("value", "kind"), [(None, "became_null"), (MWH + 300, "total_shift")])
+def test_defect_may_span_periods_of_one_row(value, kind):
+    left = TABLE.select(MWH, date=pl.int_range(pl.len()).cast(pl.Date))
+    right = replace_values(pl.int_range(pl.len()).is_between(100, 119), value, table=left)
+    assert [anomaly.kind for anomaly in find_anomalies(left, right, ["date"])] == [kind]
+
+
+@pytest.mark.parametrize("key", [KEY, None])
+@pytest.mark.parametrize("dtype", [pl.Int32, pl.UInt64, pl.Float32, pl.Decimal(18, 2)])
+def test_column_types_and_names_do_not_matter(dtype, key):
+    def convert_table(table):
+        return table.with_columns(
+            MWH.cast(dtype), pl.col("fuel").cast(pl.Categorical), tags=pl.concat_list(PLANT)
+        ).rename({"mwh": "^.*$"})
+
+    right = replace_values(IS_OLD, MWH * 1000).filter(PLANT != 7).with_columns(extra=1)
+    anomalies = find_anomalies(convert_table(TABLE), convert_table(right), key)
+    assert [(a.kind, a.columns) for a in anomalies] == [
+        ("rescaled_values", ["^.*$"]),
+        ("lost_entity", ["plant_id"]),
+    ]
+
+
+def test_emptied_table_loses_its_periods():
+    assert [a.kind for a in find_anomalies(TABLE, TABLE.clear(), KEY)] == ["lost_period"]
+
+
+@pytest.mark.parametrize("key", [KEY, None])
+def test_column_of_null_type_became_null(key):
+    anomalies = find_anomalies(TABLE, TABLE.with_columns(mwh=None), key)
+    assert [anomaly.kind for anomaly in anomalies] == ["became_null"]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 
+from pudl_diff.analysis.anomalies.existing_periods import detect_in_existing_data
 from pudl_diff.analysis.anomalies.new_periods import detect_in_new_periods
 from pudl_diff.analysis.anomalies.update import TableUpdate
 from pudl_diff.dataset_report.anomalies import AnomalyEvidence
@@ -12,7 +13,10 @@ logger = logging.getLogger(__name__)
 
 type Detector = Callable[[TableUpdate], Iterable[AnomalyEvidence]]
 
-DETECTORS: tuple[Detector, ...] = (detect_in_new_periods,)
+DETECTORS: tuple[Detector, ...] = (
+    detect_in_existing_data,
+    detect_in_new_periods,
+)
 
 
 def find_anomalies(update: TableUpdate) -> tuple[list[AnomalyEvidence], str | None]:

@@ -66,6 +66,8 @@ class ExistingData:
         self.comparison = update.comparison
         self.time_columns = list(update.roles.time_columns)
         self.left_row_count = update.comparison.tables["left"].row_count
+        self.is_large = self.left_row_count * len(update.roles.by_column) > update.cell_budget
+        """Whether reads of the baseline are sampled."""
         self._sample = sample
         self.removed = self._select_uniform("removed", "left", update.counts.removed)
         self.changed = self._select_uniform("changed", "left", update.counts.changed)
@@ -192,6 +194,7 @@ class ExistingData:
         row_groups = self.comparison.tables["left"].row_groups if row_groups is None else row_groups
         row_count = sum(group.row_count for group in row_groups)
         max_rows = min(_MAX_BASELINE_ROWS, _MAX_BASELINE_VALUES // len(names))
+        max_rows = max_rows if self.is_large else row_count
 
         def select_columns(rows: RowBatch) -> pl.DataFrame:
             return pl.DataFrame(
@@ -205,6 +208,15 @@ class ExistingData:
             if sum(map(len, frames)) >= 2 * max_rows:
                 break
         return self._create_rows(pl.concat(frames[1:] or frames), "left", row_count)
+
+    def read_periods(self, names: Sequence[str], starts: Indices) -> SampledRows:
+        """Read the baseline's rows from the first to the last of the periods at `starts`."""
+        ranges, table = self.update.get_time_ranges("left"), self.comparison.tables["left"]
+        first, last = (self.truncate_times(times) for times in ranges.T)
+        indices = np.flatnonzero((first <= starts.max()) & (last >= starts.min()))
+        rows = self.read_baseline(names, [table.row_groups[index] for index in indices])
+        row_starts = self.truncate_times(rows.times)
+        return rows.filter((row_starts >= starts.min()) & (row_starts <= starts.max()))
 
     def select_row_groups(self, side: Side, starts: Indices) -> list[RowGroup]:
         """Return the row groups of `side` that can have rows of the periods at `starts`."""

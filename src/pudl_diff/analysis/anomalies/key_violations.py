@@ -48,7 +48,7 @@ def detect_duplicate_keys(data: ExistingData) -> Iterator[AnomalyEvidence]:
     hashes = data.hash_rows(added, "right", names)
     is_repeat = ~pl.Series(hashes).is_first_distinct().to_numpy()
     row_groups = data.comparison.tables["left"].row_groups
-    if data.left_row_count * len(names) > data.update.cell_budget and not is_repeat.any():
+    if data.is_large and not is_repeat.any():
         row_groups = min(
             (
                 data.select_row_groups_by_value("left", n, added.get_column("right", n))

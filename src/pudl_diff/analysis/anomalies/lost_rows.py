@@ -46,8 +46,7 @@ def detect_lost_rows(data: ExistingData) -> Iterator[AnomalyEvidence]:
 def _select_candidates[T: (Indices, Hashes)](data: ExistingData, values: T) -> T:
     """Return the distinct `values`, or in a large table only the most frequent ones."""
     distinct, counts = np.unique(values, return_counts=True)
-    is_large = data.left_row_count * len(data.update.roles.by_column) > data.update.cell_budget
-    limit = _MAX_LARGE_TABLE_CANDIDATES if is_large else None
+    limit = _MAX_LARGE_TABLE_CANDIDATES if data.is_large else None
     return distinct[np.argsort(-counts, kind="stable")[:limit]]
 
 
@@ -101,7 +100,7 @@ def _describe_lost_periods(data: ExistingData, rows: SampledRows) -> AnomalyEvid
         kind="lost_period",
         columns=[],
         row_count=rows.estimate_count(),
-        text=f"No row is left in {labels}, where the baseline has {_format_rows(rows)}",
+        text=f"No row remains in {labels}, where the baseline has {_format_rows(rows)}",
         is_estimate=rows.weight > 1,
     )
     return _add_row_counts(data, anomaly, starts, is_emptied=True)
@@ -178,7 +177,7 @@ def _detect_lost_labels(
         columns=[name],
         row_count=rows.estimate_count(),
         text=(
-            f"No row is left with {name} {format_list(labels, 3)}, which lost "
+            f"No row remains with {name} {format_list(labels, 3)}, a loss of "
             f"{_format_rows(rows)}{data.describe_periods(rows.times)}"
         ),
         is_estimate=rows.weight > 1,
@@ -199,9 +198,8 @@ def _detect_net_loss(data: ExistingData, removed: SampledRows) -> Iterator[Anoma
         loss, times = round(losses.get(start, 0)), np.array([start])
         if loss < _MIN_ROW_COUNT * max(removed.weight, data.added.weight if added else 1):
             return
-        baseline = data.read_baseline([], data.select_row_groups("left", times))
-        total = baseline.estimate_count(data.truncate_times(baseline.times) == start)
-        is_estimate = baseline.weight > 1
+        baseline = data.read_periods([], times)
+        total, is_estimate = baseline.estimate_count(), baseline.weight > 1
         if not total or loss < _MIN_PERIOD_FRACTION * total:
             return
         scope = f"the baseline's rows{data.describe_periods(times)}"

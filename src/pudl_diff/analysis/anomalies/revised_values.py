@@ -88,7 +88,7 @@ class _ColumnRevision:
 
     @cached_property
     def _baseline(self) -> SampledRows:
-        return self._data.read_baseline([self._name, *self._entities])
+        return self._data.read_baseline([self._name])
 
     @cached_property
     def _starts(self) -> Indices:
@@ -109,61 +109,45 @@ class _ColumnRevision:
         word = "zero" if kind == "became_zero" else "null"
         if word == "null" and rows.get_column("right", self._name).null_count() < mask.sum():
             word = "null or NaN"
-        for baseline, is_in_scope, count, min_fraction, scope in self._iter_scopes(rows):
+        for baseline, count, min_fraction, scope in self._iter_scopes(rows):
             values = baseline.get_column("left", self._name)
             is_eligible = to_floats(values) != 0 if word == "zero" else ~_is_missing(values)
-            total = baseline.estimate_count(is_eligible & is_in_scope)
+            total = baseline.estimate_count(is_eligible)
             if total and count >= min_fraction * total:
                 text = (
-                    f"{self._name} became {word} in {self._describe_rows(rows)}: "
-                    f"{format_percentage(min(count, total), total)} of those{scope} that were not"
+                    f"{self._name} became {word} in {self._describe_rows(rows)}, "
+                    f"including {format_percentage(min(count, total), total)} of the rows{scope} "
+                    f"that had {'another' if word == 'zero' else 'a'} value"
                 )
                 return self._create_evidence(kind, text, rows, f"rows that became {word}", baseline)
         return None
 
-    def _iter_scopes(
-        self, rows: SampledRows
-    ) -> Iterator[tuple[SampledRows, Mask, int, float, str]]:
-        """Yield baseline rows, a scope's mask, its count of `rows`, its threshold and its name."""
+    def _iter_scopes(self, rows: SampledRows) -> Iterator[tuple[SampledRows, int, float, str]]:
+        """Yield a scope's baseline rows, its count of `rows`, its threshold and its name."""
         data, starts = self._data, self._data.truncate_times(rows.times)
         distinct, counts = np.unique(starts, return_counts=True)
-        start = distinct[[counts.argmax()]]
-        if start[0] != NO_TIME and counts.max() >= _MIN_ROW_COUNT:
-            baseline = self._read_period(start)
-            count = rows.estimate_count(starts == start)
-            is_in_period = data.truncate_times(baseline.times) == start
-            yield (
-                baseline,
-                is_in_period,
-                count,
-                _MIN_ERASED_PERIOD_FRACTION,
-                data.describe_periods(start),
-            )
-        baseline = self._baseline
+        spans = [distinct, distinct[[counts.argmax()]]] if len(distinct) > 1 else [distinct]
+        for span in spans:
+            mask = np.isin(starts, span)
+            if span[0] != NO_TIME and mask.sum() >= _MIN_ROW_COUNT:
+                baseline, scope = data.read_periods([self._name], span), data.describe_periods(span)
+                yield baseline, rows.estimate_count(mask), _MIN_ERASED_PERIOD_FRACTION, scope
         if len(starts) >= min(2 * _MIN_ROW_COUNT, data.left_row_count / 2):
-            is_any = np.ones(len(baseline.times), np.bool_)
-            yield (
-                baseline,
-                is_any,
-                rows.estimate_count(),
-                _MIN_ERASED_TABLE_FRACTION,
-                " in the table",
-            )
-        for name in self._entities if baseline.weight == 1 else ():
+            yield self._baseline, rows.estimate_count(), _MIN_ERASED_TABLE_FRACTION, " of the table"
+        for name in self._entities:
             hashes = data.hash_rows(rows, "left", [name])
-            entities, indices, counts = np.unique(hashes, return_index=True, return_counts=True)
-            if counts[index := counts.argmax()] >= _MIN_ERASED_ENTITY_ROWS:
-                label = format_label(
-                    format_values(rows.get_column("left", name)[indices[[index]]])[0]
+            entities, counts = np.unique(hashes, return_counts=True)
+            if counts.max() >= _MIN_ERASED_ENTITY_ROWS:
+                entity = entities[counts.argmax()]
+                value = rows.get_column("left", name).filter(hashes == entity).head(1)
+                row_groups = data.select_row_groups_by_value("left", name, value)
+                baseline = data.read_baseline([self._name, name], row_groups)
+                yield (
+                    baseline.filter(data.hash_rows(baseline, "left", [name]) == entity),
+                    rows.estimate_count(hashes == entity),
+                    _MIN_ERASED_ENTITY_FRACTION,
+                    f" of {name} {format_label(format_values(value)[0])}",
                 )
-                is_entity = data.hash_rows(baseline, "left", [name]) == entities[index]
-                count = rows.estimate_count(hashes == entities[index])
-                yield baseline, is_entity, count, _MIN_ERASED_ENTITY_FRACTION, f" of {name} {label}"
-
-    def _read_period(self, start: Indices) -> SampledRows:
-        if self._baseline.weight == 1:
-            return self._baseline
-        return self._data.read_baseline([self._name], self._data.select_row_groups("left", start))
 
     def detect_rescaling(self) -> AnomalyEvidence | None:
         ratios = self._new / self._old
@@ -215,14 +199,11 @@ class _ColumnRevision:
             left_total < 0.8 * previous_total and left_total + growth <= 1.5 * previous_total
         )
 
-    def _sum_magnitudes(self, start: Indices | None) -> float:
-        """Return the baseline's sum of absolute values in the period at `start`, or in all."""
-        rows = self._baseline if start is None else self._read_period(start)
+    def _sum_magnitudes(self, starts: Indices | None) -> float:
+        """Return the baseline's sum of absolute values in the span of `starts`, or in all rows."""
+        rows = self._baseline if starts is None else self._data.read_periods([self._name], starts)
         values = to_floats(rows.get_column("left", self._name))
-        mask = np.isfinite(values)
-        if start is not None:
-            mask &= self._data.truncate_times(rows.times) == start
-        return float(rows.weight * np.abs(values[mask]).sum())
+        return float(rows.weight * np.abs(values[np.isfinite(values)]).sum())
 
     def detect_sentinel(self) -> AnomalyEvidence | None:
         return self._detect_out_of_range(is_sentinel_only=True)
@@ -272,45 +253,35 @@ class _ColumnRevision:
     def detect_shift(self) -> AnomalyEvidence | None:
         differences = self._new - self._old
         is_revised = np.isfinite(differences)
-        if self._data.update.roles.by_column[self._name] != "measure" or not (
-            np.count_nonzero(np.abs(differences) >= _MIN_TABLE_SHIFT * np.abs(self._old))
-            >= _MIN_ROW_COUNT
-        ):
+        is_large = is_revised & (np.abs(differences) >= _MIN_TABLE_SHIFT * np.abs(self._old))
+        is_additive = self._data.update.roles.by_column[self._name] == "measure"
+        if not is_additive or is_large.sum() < _MIN_ROW_COUNT:
             return None
-        scopes: list[tuple[Indices | None, Mask, float]] = [(None, is_revised, _MIN_TABLE_SHIFT)]
         shifts = sum_by_group(self._starts[is_revised], differences[is_revised])
-        for start in sorted(shifts.keys() - {NO_TIME}, key=lambda s: -abs(shifts[s]))[:2]:
-            scopes.append(
-                (np.array([start]), is_revised & (self._starts == start), _MIN_PERIOD_SHIFT)
-            )
-        for period, mask, min_shift in scopes:
-            shift = differences[mask].sum()
-            if (
-                mask.sum() < _MIN_ROW_COUNT
-                or abs(shift) < min_shift * np.abs(self._old[mask]).sum()
-            ):
+        last = max(shifts)
+        if shifts[last] > 0 and self._is_period_completed(is_revised & (self._starts == last)):
+            is_revised &= self._starts != last
+            del shifts[last]
+        starts = sorted(shifts.keys() - {NO_TIME}, key=lambda start: -abs(shifts[start]))
+        spans = [np.array(span) for span in (starts, starts[:1]) if span]
+        for span in [*spans, None] if len(starts) > 1 else spans[:1] or [None]:
+            mask = is_revised if span is None else is_revised & np.isin(self._starts, span)
+            min_shift = _MIN_TABLE_SHIFT if span is None else _MIN_PERIOD_SHIFT
+            shift, edited_total = differences[mask].sum(), np.abs(self._old[mask]).sum()
+            if mask.sum() < _MIN_ROW_COUNT or abs(shift) < min_shift * edited_total:
                 continue
-            if period is None and len(shifts) == 1 and NO_TIME not in shifts:
-                continue
-            shift, total = shift * self._edits.weight, self._sum_magnitudes(period)
-            if not total or abs(shift) < min_shift * total:
-                continue
-            # The growth of the last period dominates, even if others have small revisions.
-            is_last = is_revised & (self._starts == max(shifts))
-            if (
-                differences[is_last].sum() * self._edits.weight / shift > 0.8
-                and shift > 0
-                and self._is_period_completed(is_last)
-            ):
-                continue
-            rows = self._edits.filter(mask)
-            text = (
-                f"Revisions of {self._name} in {self._describe_rows(rows)} "
-                f"{'raise' if shift > 0 else 'lower'} its total by {format_magnitude(abs(shift))}, "
-                f"against a sum of magnitudes of {format_magnitude(total)} "
-                f"in the {'baseline' if period is None else 'baseline of that period'}"
-            )
-            return self._create_evidence("total_shift", text, rows, "revised rows", self._baseline)
+            shift, total = shift * self._edits.weight, self._sum_magnitudes(span)
+            if total and abs(shift) >= min_shift * total:
+                rows = self._edits.filter(mask)
+                text = (
+                    f"Revisions of {self._name} in {self._describe_rows(rows)} "
+                    f"{'raise' if shift > 0 else 'lower'} its total by "
+                    f"{format_magnitude(abs(shift))}; the baseline's absolute values "
+                    f"{'' if span is None else 'there '}sum to {format_magnitude(total)}"
+                )
+                return self._create_evidence(
+                    "total_shift", text, rows, "revised rows", self._baseline
+                )
         return None
 
     def _describe_rows(self, rows: SampledRows) -> str:
