@@ -116,3 +116,18 @@ def test_table_diff_close_leaves_dataset_diff_open(tmp_path):
             assert table.added().height == 1
         assert result["t"].removed().height == 1
     assert not result.saved.root.get_path().exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("output", False), ("suggest_rules", 3), ("html", "no")]
+)
+def test_output_setting_of_wrong_type_is_rejected(tmp_path, name, value):
+    with pytest.raises(pudl_diff.SettingsError, match=f"{name} must be .*, got {value!r}"):
+        pudl_diff.compare_datasets(tmp_path, tmp_path, **{name: value})
+
+
+def test_unmatched_column_rename_is_listed(tmp_path):
+    left = write_dataset(tmp_path / "left", {"t": {"id": [1], "mw": [1.0]}})
+    right = write_dataset(tmp_path / "right", {"t": {"plant_id": [1], "mw": [1.0]}})
+    result = pudl_diff.compare_datasets(left, right, rename_columns={"id": "plant_id", "mw": "mw2"})
+    assert result.report.unused_rules == ["rename mw to mw2 in *"]

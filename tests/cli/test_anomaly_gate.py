@@ -141,3 +141,20 @@ def test_earlier_format_passes_only_without_differences(write_update, tmp_path, 
     path = tmp_path / "report/pudl_diff_report.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"schema_version": "1.3.0"}))
     assert run_command("--from-report", path, "--fail-on", "anomaly").exit_code == exit_code
+
+
+@pytest.mark.parametrize("rules", ["", ANOMALY_RULE])
+def test_both_result_types_expose_anomalies(write_update, rules):
+    result = compare_datasets(*write_update(1000), rules=tomllib.loads(rules))
+    [anomaly] = result.anomalies
+    assert [item.sentence for item in result["generation"].anomalies] == [anomaly.sentence]
+    assert (anomaly.table, anomaly.kind) == ("generation", "level_shift")
+    assert (anomaly.columns, anomaly.is_accepted) == (["net_mwh"], bool(rules))
+    assert [point.period for point in anomaly.series if point.is_marked] == ["2026-01"]
+    assert "net_mwh in 2026-01" in anomaly.sentence
+
+
+def test_role_of_unknown_column_gives_warning(write_update):
+    rules = {"tables": {"generation": {"roles": {"net_mw": "none", "plant_id": "entity"}}}}
+    [warning] = compare_datasets(*write_update(1), rules=rules)["generation"].report.warnings
+    assert warning.startswith("A role is set for 'net_mw', which is not in both tables.")

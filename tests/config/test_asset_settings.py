@@ -85,7 +85,11 @@ def test_resolver_accepts_buckets_without_pudl_output():
         ({"lineage": "/no/lineage.json"}, {}, "^lineage: .*/no/lineage.json"),
         ({"left_root": ""}, {}, "^left_root: .* empty"),
         ({}, {"PUDL_DIFF_BASELINES": "all"}, "^PUDL_DIFF_BASELINES: 'all'"),
-        ({}, {"PUDL_DIFF_PUBLIC_ROOT": "ftp://x"}, "^PUDL_DIFF_PUBLIC_ROOT: ftp"),
+        (
+            {},
+            {"PUDL_DIFF_PUBLIC_ROOT": "ftp://x"},
+            "^PUDL_DIFF_PUBLIC_ROOT: unsupported URL scheme ftp",
+        ),
         ({}, {"PUDL_DIFF_RULES": "/no/rules.toml"}, "^PUDL_DIFF_RULES: .*/no/rules.toml"),
         ({}, {"PUDL_OUTPUT": ""}, "Set PUDL_OUTPUT"),
     ],

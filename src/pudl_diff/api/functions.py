@@ -153,6 +153,11 @@ def _run_request(
 
 def _create_request(settings: Mapping[str, Any]) -> ComparisonRequest:
     reject_unknown_settings(settings, [*RunOptions.model_fields, *_OUTPUT_SETTINGS])
+    for name in ("output", "suggest_rules"):
+        if (value := settings.get(name)) is not None and not is_location(value):
+            raise SettingsError(f"{name} must be a path, got {value!r}")
+    if not isinstance(html := settings.get("html"), bool | None):
+        raise SettingsError(f"html must be True or False, got {html!r}")
     if (path := settings.get("suggest_rules")) is not None:
         validate_rules_path(path)
     return ComparisonRequest.from_options(

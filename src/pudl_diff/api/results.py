@@ -11,6 +11,7 @@ from pudl_diff.dataset_report.dataset import PudlDiffReport
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.dataset_report.table import TableDiffReport, Verdict
 from pudl_diff.errors import SettingsError, format_suggestion
+from pudl_diff.insights.anomalies import AnomalySummary
 from pudl_diff.insights.explanation import Explanation
 from pudl_diff.insights.groups.summary import GroupSummary
 from pudl_diff.insights.suggested_rules.file import (
@@ -110,6 +111,11 @@ class TableDiff(_ClosableResult):
         """A sentence for each of the table's differences, and for its lineage and history."""
         return [finding.text for finding in self._explanation.findings[self.name]]
 
+    @property
+    def anomalies(self) -> list[AnomalySummary]:
+        """The table's anomalies: the unaccepted first, then the largest. Each is an inference."""
+        return [item for item in self._explanation.table_anomalies if item.table == self.name]
+
     def left_only(self, kind: FrameKind = "polars") -> Any:
         """Removed rows, and the left side of changed rows."""
         return convert_frame(self._rows.read_rows("left"), kind)
@@ -183,6 +189,11 @@ class DatasetDiff(_ClosableResult, Mapping[str, TableDiff]):
     def headline(self) -> str:
         """The verdict and its reasons, then what the comparison excluded."""
         return format_headline(self.report)
+
+    @property
+    def anomalies(self) -> list[AnomalySummary]:
+        """The anomalies, the unaccepted first. One that several tables share is listed once."""
+        return self._explanation.anomalies
 
     @property
     def change_groups(self) -> list[GroupSummary]:

@@ -249,6 +249,10 @@ class TablePair:
                 yield f"A tolerance is set for {name!r}, which is not in both tables.{hint}"
             elif not self._has_floats(name):
                 yield f"A tolerance is set for {name!r}, but only floats have one"
+        for name in self.rule.roles:
+            if name not in shared_columns:
+                hint = format_suggestion(name, shared_columns)
+                yield f"A role is set for {name!r}, which is not in both tables.{hint}"
         if partition_by is not None and partition_by not in shared_columns:
             hint = format_suggestion(partition_by, shared_columns)
             yield f"The partition column {partition_by!r} is not in both tables.{hint}"

@@ -49,7 +49,9 @@ def describe_unused_rules(report: PudlDiffReport, table_names: Collection[str]) 
         if index not in matched_indices:
             change = f"{rule.kind} anomaly" if rule.kind else rule.change
             yield f"expected {change} in {rule.table} ({rule.reason})"
-    global_rule = TableRule(ignore=options.ignore_columns, where=options.where)
+    global_rule = TableRule(
+        ignore=options.ignore_columns, where=options.where, rename=options.rename_columns
+    )
     yield from _describe_unused_settings("*", global_rule, report.tables.values())
     renamed_tables = {rename.left for rename in report.renamed_tables if not rename.is_inferred}
     for pattern, table_rule in options.rules.tables.items():
@@ -75,8 +77,18 @@ def _describe_unused_settings(
             yield f"ignore {column} in {pattern}"
     for column in _list_unknown_columns(rule.columns, tables):
         yield f"column {column} in {pattern}"
+    for old, new in rule.rename.items():
+        if not any(_may_have_renamed_column(table, old, new) for table in tables):
+            yield f"rename {old} to {new} in {pattern}"
     if rule.where and not any(_may_have_selected_rows(table, rule.where) for table in tables):
         yield f"where {rule.where} in {pattern}"
+
+
+def _may_have_renamed_column(table: TableDiffReport, old: str, new: str) -> bool:
+    if table.schema_diff is None or table.selected_columns is not None:
+        return True  # a failed table, or the columns that were not selected, may have it
+    renames = {(rename.left, rename.right) for rename in table.schema_diff.renamed_columns}
+    return (old, new) in renames or new in table.ignored_columns
 
 
 def _may_have_selected_rows(table: TableDiffReport, condition: str) -> bool:
