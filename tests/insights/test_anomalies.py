@@ -72,3 +72,17 @@ def test_relabelled_category_precedes_corrected_name_and_added_rows(tmp_path):
     }
     sections = Explanation(compare_frames(tmp_path, left, right)).list_sections()
     assert [section.name for section in sections] == ["relabelled", "corrected", "added"]
+
+
+def test_headline_counts_accepted_anomalies_apart_and_states_gate_result(tmp_path):
+    rule = {"table": "a", "change": "anomaly", "kind": "level_shift", "columns": ["mwh"]}
+    options = {"rules": {"expected": [rule | {"reason": "Now in kWh"}]}, "fail_on": "anomaly"}
+    saved = compare_monthly_updates(tmp_path / "both", {"a": 1000, "b": 1000}, **options)
+    assert format_headline(saved.report).endswith(
+        "1 anomaly in 1 table (inferred), and 1 accepted anomaly. "
+        "The anomaly gate failed (1 unaccepted anomaly)."
+    )
+    details = [(anomaly.table, anomaly.details) for anomaly in Explanation(saved).anomalies]
+    assert details == [("b", []), ("a", ["Accepted: Now in kWh"])]
+    saved = compare_monthly_updates(tmp_path / "accepted", {"a": 1000}, **options)
+    assert format_headline(saved.report).endswith("1 accepted anomaly. The anomaly gate passed.")

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from pudl_diff.dataset_report.dataset import DatasetInfo, PudlDiffReport, TableRename
 from pudl_diff.dataset_report.table import RowChanges, TableDiffReport, TableStatus
+from pudl_diff.insights.anomaly_gate import summarize_anomaly_gate
 from pudl_diff.insights.findings.model import Severity
 from pudl_diff.insights.findings.omissions import list_omissions
 from pudl_diff.insights.findings.schema import summarize_schema_changes
@@ -173,7 +174,7 @@ class ReportSummary:
     @property
     def anomalous_tables(self) -> set[str]:
         """The tables that have an unaccepted anomaly."""
-        return {name for name, a in self.report.list_anomalies() if a.accepted_by is None}
+        return {name for name, _ in self.report.list_unaccepted_anomalies()}
 
     @property
     def needs_anomaly_review(self) -> bool:
@@ -333,7 +334,7 @@ def get_severity(report: PudlDiffReport, name: str) -> Severity:
     if table and (table.error or table.anomaly_error):
         return Severity.ERROR
     anomalies = table.anomalies if table else report.new_table_anomalies.get(name, [])
-    if any(anomaly.accepted_by is None for anomaly in anomalies):
+    if any(not anomaly.is_accepted for anomaly in anomalies):
         return Severity.ANOMALY
     if table is None:
         return Severity.ADDITION if name in report.tables_only_in_right else Severity.BREAKING
@@ -349,9 +350,9 @@ def get_severity(report: PudlDiffReport, name: str) -> Severity:
 
 
 def _describe_anomalies(report: PudlDiffReport) -> Iterator[str]:
-    """Count each table's anomalies, so one that several tables share counts in each."""
+    """Yield the counts, in which a shared anomaly counts in each table, and the gate's result."""
     anomalies = report.list_anomalies()
-    names = [name for name, anomaly in anomalies if anomaly.accepted_by is None]
+    names = [name for name, anomaly in anomalies if not anomaly.is_accepted]
     clauses = []
     if names:
         tables = format_count(len(set(names)), "table")
@@ -360,7 +361,10 @@ def _describe_anomalies(report: PudlDiffReport) -> Iterator[str]:
         clauses.append(format_anomaly_count(accepted_count, "accepted "))
     if clauses:
         yield f"{', and '.join(clauses)}."
-    if failed_count := sum(bool(table.anomaly_error) for table in report.tables.values()):
+    if report.success and report.options.fail_on == "anomaly":
+        reason = summarize_anomaly_gate(report)
+        yield f"The anomaly gate failed ({reason})." if reason else "The anomaly gate passed."
+    elif failed_count := sum(bool(table.anomaly_error) for table in report.tables.values()):
         yield f"The search for anomalies failed in {format_count(failed_count, 'table')}."
 
 
@@ -480,7 +484,7 @@ def _format_table_note(table: TableDiffReport, rename: TableRename | None) -> st
     clauses = [describe_table_rename(rename)] if rename else []
     if table.error:
         return "; ".join([*clauses, table.error])
-    if count := sum(anomaly.accepted_by is None for anomaly in table.anomalies):
+    if count := sum(not anomaly.is_accepted for anomaly in table.anomalies):
         clauses.append(f"{format_anomaly_count(count)} (inferred)")
     clauses += ["the search for anomalies failed"] if table.anomaly_error else []
     clauses += [] if table.rows else ["rows not compared"]

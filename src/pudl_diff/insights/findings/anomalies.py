@@ -8,6 +8,7 @@ from pudl_diff.dataset_report.anomalies import Anomaly, AnomalyEvidence
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
+from pudl_diff.pudl.default_rules import DEFAULT_REASON
 from pudl_diff.utilities.formatting import format_list
 from pudl_diff.utilities.labels import format_label
 
@@ -54,5 +55,6 @@ def format_anomaly(anomaly: Anomaly, evidence: AnomalyEvidence | None) -> str:
 
 def get_accepted_reason(anomaly: Anomaly, options: DiffOptions) -> str | None:
     """Return the reason of the rule that accepts `anomaly`, or None if no rule does."""
-    index = anomaly.accepted_by
-    return None if index is None else options.rules.expected[index].reason
+    if anomaly.accepted_by is not None:
+        return options.rules.expected[anomaly.accepted_by].reason
+    return DEFAULT_REASON if anomaly.accepted_by_default else None
