@@ -160,6 +160,7 @@ def assemble_report(
         tables_only_in_right=list(plan.only_in_right),
         renamed_tables=list(plan.renamed_tables),
         unmatched_row_counts=plan.unmatched_row_counts,
+        new_table_anomalies=plan.new_table_anomalies,
         unbuilt_tables=list(plan.unbuilt_tables),
         unselected_table_count=plan.unselected_table_count,
         skipped_in_left=plan.left.skipped_paths,

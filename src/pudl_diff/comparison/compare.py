@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from pudl_diff.analysis.anomalies.units import detect_unconverted_columns
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator, mark_accepted_anomalies
 from pudl_diff.analysis.schemas import compare_descriptors
 from pudl_diff.comparison.open_tables import (
@@ -192,6 +193,14 @@ def _compare_tables(
                     result.profile_path,
                 )
                 warnings += result.warnings
+        if (counts or is_same) and not profile_path:
+            anomalies, anomaly_error = detect_unconverted_columns(
+                pair.declared,
+                pair.schema_diff.renamed_columns,
+                pair.right,
+                pair.spec.columns,
+                pair.row_counts[1],
+            )
     rows_differ = counts and counts.has_differences
     if rows_differ and UNNAMED_INDEX in pair.spec.columns and has_unnamed_index(right):
         message = (

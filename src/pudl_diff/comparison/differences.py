@@ -1,10 +1,12 @@
 """Run the engine on two tables whose bytes differ, and save what it finds."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from pudl_diff.analysis.anomalies.declarations import DeclarationChecker
 from pudl_diff.analysis.anomalies.detection import find_anomalies
 from pudl_diff.analysis.anomalies.update import TableUpdate
 from pudl_diff.analysis.profile import Profiler
@@ -12,10 +14,13 @@ from pudl_diff.analysis.roles import infer_roles
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
 from pudl_diff.comparison.plan import TableTask
 from pudl_diff.comparison.table_pair import TablePair
+from pudl_diff.comparison.unmatched_tables import open_source
 from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.table import ParquetOutputSummary, TableWarning
+from pudl_diff.datasets.download import require_local_files_unchanged
 from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.parquet.table import Table
 from pudl_diff.report_directory.layout import (
     get_pairs_path,
     get_profile_path,
@@ -40,13 +45,18 @@ class RowDiffResult:
 
 
 class _ReportSink(RowFileSink):
-    """Passes differing rows to the two row files and to the profiler."""
+    """Passes differing rows to the two row files, the profiler and the declaration checker."""
 
     def __init__(
-        self, comparison: TableComparison, profiler: Profiler, max_rows: int | None
+        self,
+        comparison: TableComparison,
+        profiler: Profiler,
+        checker: DeclarationChecker,
+        max_rows: int | None,
     ) -> None:
         super().__init__(comparison, max_rows)
         self.profiler = profiler
+        self.checker = checker
 
     def prepare_changed_rows(
         self, left: RowBatch, right: RowBatch, difference_masks: Mapping[str, Mask]
@@ -54,16 +64,36 @@ class _ReportSink(RowFileSink):
         return combine_commits(
             super().prepare_changed_rows(left, right, difference_masks),
             self.profiler.prepare_changed_rows(left, right, difference_masks),
+            self.checker.prepare_rows(right, difference_masks),
         )
 
     def prepare_unmatched_rows(self, side: Side, rows: RowBatch) -> Commit:
         return combine_commits(
             super().prepare_unmatched_rows(side, rows),
             self.profiler.prepare_unmatched_rows(side, rows),
+            *([self.checker.prepare_rows(rows)] if side == "right" else []),
         )
 
     def mark_one_sided(self) -> None:
         self.profiler.mark_one_sided()
+
+
+@contextmanager
+def _open_parent(task: TableTask, pair: TablePair, side: Side, name: str) -> Iterator[Table | None]:
+    """Provide the table that a foreign key refers to, or None if `side` has no such table.
+
+    A table of the baseline that would have to be downloaded is None too.
+    """
+    name = name or task.right.name
+    source = task.parents.get(side, {}).get(name)
+    if name == task.right.name and not pair.applied_where:
+        yield pair.left if side == "left" else pair.right
+    elif source is None or (side == "left" and not source.find_local_paths()):
+        yield None
+    else:
+        with open_source(source, task.memory_limit, use_cache=task.use_cache) as table:
+            yield table
+        require_local_files_unchanged(source)
 
 
 def find_differences(
@@ -78,7 +108,10 @@ def find_differences(
 
     def create_sink() -> _ReportSink:
         profiler = Profiler(comparison, rule_evaluator, partition_by)
-        return _ReportSink(comparison, profiler, task.options.max_output_rows)
+        checker = DeclarationChecker(
+            comparison, pair.declared, schema_diff, partial(_open_parent, task, pair)
+        )
+        return _ReportSink(comparison, profiler, checker, task.options.max_output_rows)
 
     rule_evaluator.row_counts = (
         comparison.tables["left"].row_count,
@@ -128,7 +161,7 @@ def find_differences(
         pair_rows,
         task.right_created,
     )
-    evidence, result.anomaly_error = find_anomalies(update)
+    evidence, result.anomaly_error = find_anomalies(update, sink.checker.detect_violations)
     result.anomalies = [anomaly.to_anomaly() for anomaly in evidence]
     profile = profile.model_copy(update={"anomalies": evidence, "anomaly_notes": update.notes})
     result.warnings = list(sink.profiler.rules.iter_warnings())

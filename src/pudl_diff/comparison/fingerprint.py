@@ -22,6 +22,8 @@ from pudl_diff.utilities.formatting import escape_surrogates
 
 _BLOCK_BYTES = 1 << 20
 _MAX_STAMPED_BYTES = 1 << 20
+# The digests in reports before format 1.4.0 omit these, and must still match their builds.
+_UNHASHED_CONSTRAINTS = {"minimum", "maximum", "pattern", "min_length", "max_length", "unique"}
 
 
 class FileFingerprint(BaseModel):
@@ -64,7 +66,8 @@ def compute_schema_digest(table: TableSource) -> str | None:
     if table.name == STAMPED_TABLE:
         fields = [field for field in schema.fields if field.name not in STAMPED_COLUMNS]
         schema = schema.model_copy(update={"fields": fields})
-    return _hash_json(schema.model_dump(mode="json", exclude_defaults=True))
+    excluded = {"fields": {"__all__": {"constraints": _UNHASHED_CONSTRAINTS}}}
+    return _hash_json(schema.model_dump(mode="json", exclude=excluded, exclude_defaults=True))
 
 
 def compute_unstamped_digest(root: Root, files: Iterable[FileMetadata]) -> str | None:

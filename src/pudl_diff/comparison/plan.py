@@ -3,15 +3,18 @@
 import time
 from dataclasses import dataclass, field, replace
 
+from pudl_diff.analysis.anomalies.new_tables import NewTableSummary
 from pudl_diff.comparison.request import ComparisonRequest
 from pudl_diff.comparison.table_renames import adapt_options, infer_renames, list_stated_renames
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.config.rules import matches_table_pattern
+from pudl_diff.dataset_report.anomalies import Anomaly
 from pudl_diff.dataset_report.dataset import DatasetInfo, TableRename
 from pudl_diff.dataset_report.table import TableDiffReport
 from pudl_diff.datasets.dataset import Dataset, TableSource
 from pudl_diff.datasets.descriptor import DeclaredSchema
 from pudl_diff.datasets.root import FileMetadata, Root
+from pudl_diff.engine import Side
 from pudl_diff.errors import (
     DatasetError,
     InvalidInputError,
@@ -54,6 +57,8 @@ class TableTask:
     """Whether `right.declared` is from the `datapackage` option, so a new listing must keep it."""
     right_created: str | None = None
     """When the right side was built, if its descriptor says so."""
+    parents: dict[Side, dict[str, TableSource]] = field(default_factory=dict)
+    """The tables that the foreign keys of `right` refer to, by side and name."""
 
     @property
     def name(self) -> str:
@@ -95,11 +100,18 @@ class ComparisonPlan:
     unmatched_row_counts: dict[str, int] = field(default_factory=dict)
     unreadable_tables: tuple[TableDiffReport, ...] = ()
     """An error report for each new table that can't be read."""
+    new_tables: dict[str, NewTableSummary] = field(default_factory=dict)
+    """The new tables that were decoded."""
     unselected_table_count: int = 0
     lineage: dict[str, list[str]] | None = None
     history: InheritedHistory | None = None
     use_cache: bool = False
     error: str | None = None
+
+    @property
+    def new_table_anomalies(self) -> dict[str, list[Anomaly]]:
+        """The anomalies of the new tables that have any."""
+        return {name: table.anomalies for name, table in self.new_tables.items() if table.anomalies}
 
 
 def plan_comparison(
@@ -213,6 +225,7 @@ def _plan_tables(
         )
         for left_source, right_source in pairs
     ]
+    tasks = [replace(task, parents=_find_parents(task.right, left, right)) for task in tasks]
     unselected = left.tables.keys() - {*only_in_left, *(task.left.name for task in tasks)}
     unselected |= right.tables.keys() - {*only_in_right, *(task.right.name for task in tasks)}
     # A selected table that was dropped is a result. Otherwise, an empty comparison is an error.
@@ -224,6 +237,19 @@ def _plan_tables(
         error=None if has_result else _describe_empty_comparison(options),
     )
     return plan, sorted(tasks, key=lambda task: -task.size_bytes)
+
+
+def _find_parents(
+    child: TableSource, left: Dataset, right: Dataset
+) -> dict[Side, dict[str, TableSource]]:
+    """Omit the parents' schemas, which would multiply the size of a pickled task."""
+    keys = child.declared.foreign_keys if child.declared else []
+    names = {key.table or child.name for key in keys}
+    datasets: dict[Side, Dataset] = {"left": left, "right": right}
+    return {
+        side: {n: replace(dataset.tables[n], declared=None) for n in names if n in dataset.tables}
+        for side, dataset in datasets.items()
+    }
 
 
 def _inspect_unmatched_tables(
@@ -248,10 +274,12 @@ def _inspect_unmatched_tables(
     renames = infer_renames(dropped, new, plan.options, reader)
     excluded |= {rename.right for rename in renames}
     new_sources = [right.tables[name] for name in plan.only_in_right if name not in excluded]
+    new_tables, unreadable_tables = reader.summarize_new_tables(new_sources, plan.options)
     return replace(
         plan,
         renamed_tables=(*plan.renamed_tables, *renames),
-        unreadable_tables=reader.find_unreadable_tables(new_sources, plan.options),
+        unreadable_tables=unreadable_tables,
+        new_tables=new_tables,
         unmatched_row_counts={name: shape.row_count for name, shape in shapes.items()},
     )
 

@@ -1,12 +1,14 @@
 """Reading the tables that only one side has: their footers, and sketches of their rows."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from pudl_diff.analysis.anomalies.new_tables import NewTableSummary, summarize_new_table
 from pudl_diff.comparison.open_tables import open_tables
 from pudl_diff.config.options import DiffOptions
 from pudl_diff.dataset_report.table import TableDiffReport
@@ -15,7 +17,7 @@ from pudl_diff.datasets.download import DownloadCache
 from pudl_diff.errors import DatasetError, format_error, is_failure
 from pudl_diff.parquet.table import Table
 from pudl_diff.report_directory.redaction import redact_text
-from pudl_diff.utilities.concurrency import check_cancelled, map_concurrently
+from pudl_diff.utilities.concurrency import map_concurrently
 from pudl_diff.utilities.formatting import escape_surrogates
 from pudl_diff.utilities.memory import MemoryBudget, MemoryPool
 
@@ -65,16 +67,16 @@ class UnmatchedTableReader:
             lambda table: compute_row_sketch(table, columns, self._budget, key),
         )
 
-    def find_unreadable_tables(
+    def summarize_new_tables(
         self, sources: Sequence[TableSource], options: DiffOptions
-    ) -> tuple[TableDiffReport, ...]:
-        """Decode the new tables `sources`, and return an error report for each that fails."""
-        reports = []
+    ) -> tuple[dict[str, NewTableSummary], tuple[TableDiffReport, ...]]:
+        """Decode `sources`, and return their summaries and an error report for each that fails."""
+        summaries, reports = {}, []
         for source in sources:
             try:
-                self._open_table(
-                    source, DownloadCache.fetch_table, partial(self._decode, source, options)
-                )
+                summarize = partial(self._summarize, source, options)
+                if summary := self._open_table(source, DownloadCache.fetch_table, summarize):
+                    summaries[source.name] = summary
             except BaseException as error:
                 if not is_failure(error):
                     raise
@@ -92,23 +94,20 @@ class UnmatchedTableReader:
                         ),
                     )
                 )
-        return tuple(reports)
+        return summaries, tuple(reports)
 
     @property
     def _budget(self) -> MemoryBudget:
         return MemoryBudget(MemoryPool(self.memory_limit).total_bytes // 2)
 
-    def _decode(self, source: TableSource, options: DiffOptions, table: Table) -> None:
-        from pudl_diff.parquet.reader import TableReader
-        from pudl_diff.parquet.rows import create_aliases
-
+    def _summarize(
+        self, source: TableSource, options: DiffOptions, table: Table
+    ) -> NewTableSummary | None:
         if table.row_count > (options.max_compare_rows or table.row_count):
-            return
+            return None
         rule = options.resolve_table_rule(source.name)
         table = table.exclude_columns(rule.list_ignored_columns(table.fields))
-        reader = TableReader(table, create_aliases(table.fields), (), self._budget)
-        for _ in reader.iter_frames(table.row_groups, table.fields, len):
-            check_cancelled()
+        return summarize_new_table(table, source.declared, rule, self._budget)
 
     def _read_table[Result](
         self,
@@ -128,12 +127,22 @@ class UnmatchedTableReader:
         fetch: Callable[[DownloadCache, TableSource], list[Path]],
         read: Callable[[Table], Result],
     ) -> Result:
-        if source.error:
-            raise DatasetError(source.error)
-        cache_bytes = (
-            MemoryPool(self.memory_limit).footer_cache_bytes // source.root.store.limits.tables
-        )
-        with DownloadCache(use_cache=self.use_cache) as downloads:
-            paths = fetch(downloads, source)
-            table, _ = open_tables((source,) * 2, (paths,) * 2, cache_bytes, lambda _: None)
+        with open_source(source, self.memory_limit, fetch, use_cache=self.use_cache) as table:
             return read(table)
+
+
+@contextmanager
+def open_source(
+    source: TableSource,
+    memory_limit: int,
+    fetch: Callable[[DownloadCache, TableSource], list[Path]] = DownloadCache.fetch_table,
+    *,
+    use_cache: bool = False,
+) -> Iterator[Table]:
+    """Open one table outside a comparison. A download is deleted on exit."""
+    if source.error:
+        raise DatasetError(source.error)
+    cache_bytes = MemoryPool(memory_limit).footer_cache_bytes // source.root.store.limits.tables
+    with DownloadCache(use_cache=use_cache) as downloads:
+        paths = fetch(downloads, source)
+        yield open_tables((source,) * 2, (paths,) * 2, cache_bytes, lambda _: None)[0]

@@ -90,10 +90,16 @@ class _FrozenModel(BaseModel):
 
 
 class Constraints(_FrozenModel):
-    """The declared constraints on a column's values."""
+    """The declared constraints on a column's values. Those of type `Any` are validated on use."""
 
     required: bool = False
     enum: list[Any] | None = None
+    minimum: Any = None
+    maximum: Any = None
+    pattern: Any = None
+    min_length: Any = Field(default=None, alias="minLength")
+    max_length: Any = Field(default=None, alias="maxLength")
+    unique: Any = None
 
 
 class DeclaredColumn(_FrozenModel):

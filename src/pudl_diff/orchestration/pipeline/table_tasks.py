@@ -88,7 +88,12 @@ def compare_with_baselines(
                     )
                     if task.has_key_override:
                         right = replace(right, declared=task.right.declared)
-                    task = replace(task, left=left, right=right)
+                    roots = {"left": table.left_root, "right": table.right_root}
+                    parents = {
+                        side: {n: _refresh_source(s, roots[side]) for n, s in sources.items()}
+                        for side, sources in task.parents.items()
+                    }
+                    task = replace(task, left=left, right=right, parents=parents)
                 report = compare_table(task, download_cache=download_cache)
                 results[name] = TableResult.from_report(report, task)
             except PudlDiffError as error:
