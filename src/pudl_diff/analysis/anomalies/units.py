@@ -77,17 +77,26 @@ def iter_unit_changes(
     columns: Sequence[str],
 ) -> Iterator[UnitChange]:
     """Yield the changes of unit among the numeric `columns` of `table`, other than respellings."""
-    for change in compare_descriptors(*declared, renames):
-        name, units = change.column, (*change.only_in_left, *change.only_in_right)
+    for name, (old_unit, new_unit) in find_changed_units(declared, renames).items():
         if (
-            change.aspect == "unit"
-            and len(units) == 2
-            and name is not None
-            and name in columns
+            name in columns
             and get_type_category(table.fields[name].type) in ("integer", "float", "decimal")
-            and (conversion := _find_conversion(*units))
+            and (conversion := _find_conversion(old_unit, new_unit))
         ):
-            yield UnitChange(name, units[0], units[1], *conversion)
+            yield UnitChange(name, old_unit, new_unit, *conversion)
+
+
+def find_changed_units(
+    declared: tuple[DeclaredSchema | None, DeclaredSchema | None], renames: Sequence[ColumnRename]
+) -> dict[str, tuple[str, str]]:
+    """Return the old and the new unit by right column name, unless they are known to be equal."""
+    return {
+        change.column: (old_unit, new_unit)
+        for change in compare_descriptors(*declared, renames)
+        if change.aspect == "unit" and change.column is not None
+        for old_unit, new_unit in zip(change.only_in_left, change.only_in_right, strict=False)
+        if _find_conversion(old_unit, new_unit) != (1, 0)
+    }
 
 
 def detect_unconverted_columns(
@@ -134,7 +143,7 @@ def _may_need_conversion(table: Table, change: UnitChange) -> bool:
 
 @cache
 def _find_conversion(old_unit: str, new_unit: str) -> tuple[float | None, float] | None:
-    """Return the factor and the offset, or None if the units may be equal or can't be parsed."""
+    """Return the factor and the offset, or None if the units are unknown or malformed."""
     with _REGISTRY_LOCK:
         registry = _create_registry()
         try:
@@ -153,8 +162,9 @@ def _find_conversion(old_unit: str, new_unit: str) -> tuple[float | None, float]
             logger.info("Converting %r to %r failed", old_unit, new_unit, exc_info=True)
             return None
     factor, offset = unit_value - offset, round(offset, 9)
-    is_same = math.isclose(factor, 1, rel_tol=_SAME_UNIT_TOLERANCE) and not offset
-    return None if is_same or not 0 < abs(factor) < math.inf else (factor, offset)
+    if math.isclose(factor, 1, rel_tol=_SAME_UNIT_TOLERANCE):
+        factor = 1
+    return (factor, offset) if 0 < abs(factor) < math.inf else None
 
 
 def _parse_unit(registry: Any, unit: str) -> tuple[Any, list[str]]:
