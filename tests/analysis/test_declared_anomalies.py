@@ -13,8 +13,10 @@ from support.report_fixtures import build_report
 
 from pudl_diff.analysis.anomalies import constraints, foreign_keys, units
 from pudl_diff.analysis.anomalies.new_tables import summarize_new_table
+from pudl_diff.comparison.fingerprint import compute_schema_digest
 from pudl_diff.config.rules import TableRule
 from pudl_diff.dataset_report.profile import TableProfile
+from pudl_diff.datasets.descriptor import DeclaredSchema
 from pudl_diff.datasets.table_source import TableSource
 from pudl_diff.parquet.table import Table
 from pudl_diff.utilities.memory import MemoryBudget
@@ -354,3 +356,12 @@ def test_foreign_key_with_more_values_than_fit_in_memory(tmp_path, monkeypatch):
     left, right = build_table([0]), build_table([*range(1000)])
     _, texts, _ = compare(tmp_path, left, right, declare_foreign_key(), parents)
     assert texts[0].endswith("for 1 row, such as x = 999 at id = 999")
+
+
+def test_schema_digest_omits_the_constraints_that_earlier_reports_lack():
+    def compute_digest(**constraints):
+        schema = DeclaredSchema.model_validate(declare_column(constraints=constraints))
+        return compute_schema_digest(TableSource("t", None, (), "", "", schema))
+
+    assert compute_digest(minimum=0, maxLength=1) == compute_digest()
+    assert compute_digest(required=True) != compute_digest()

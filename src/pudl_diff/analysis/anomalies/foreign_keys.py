@@ -89,7 +89,7 @@ class ForeignKeyCheck:
 
     def _has_baseline_violation(self) -> bool:
         """Use the baseline's own parent table if it is available, and otherwise the right's."""
-        left, right = (self._comparison.tables[side] for side in ("left", "right"))
+        left, right = self._comparison.tables["left"], self._comparison.tables["right"]
         if not all(name in left.fields for name in self.columns):
             return False
         orphans = self._find_orphans("left", self._hash_table(left, self.columns))
