@@ -142,3 +142,12 @@ def test_emptied_table_loses_its_periods():
 def test_column_of_null_type_became_null(key):
     anomalies = find_anomalies(TABLE, TABLE.with_columns(mwh=None), key)
     assert [anomaly.kind for anomaly in anomalies] == ["became_null"]
+
+
+@pytest.mark.parametrize(("kind", "right"), [(kind, right) for kind, _, right in DEFECTS])
+def test_defect_is_found_in_a_table_over_the_cell_budget(kind, right, tmp_path, monkeypatch):
+    monkeypatch.setattr("pudl_diff.analysis.anomalies.update.MIN_CELL_BUDGET", 1)
+    paths = tmp_path / "left.parquet", tmp_path / "right.parquet"
+    for path, table in zip(paths, (TABLE, right), strict=True):
+        table.write_parquet(path, row_group_size=50)
+    assert [anomaly.kind for anomaly in find_anomalies(*paths, KEY)] == [kind]

@@ -24,8 +24,8 @@ from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.table import RowGroup
 from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
 
-_MAX_BASELINE_ROWS = 1_000_000
-_MAX_BASELINE_VALUES = 4_000_000
+_MAX_BASELINE_VALUES = 1_000_000
+_NEGLIGIBLE_FRACTION = 0.01
 _SERIES_RADIUS = 12
 
 
@@ -83,7 +83,10 @@ class ExistingData:
 
     @cached_property
     def _distinct_times(self) -> Indices:
-        times = pl.Series(self.read_baseline([]).times).unique().to_numpy()
+        row_groups = self.comparison.tables["left"].row_groups
+        if self.is_large and len(row_groups) > 2:
+            row_groups = [row_groups[0], row_groups[-1]]
+        times = pl.Series(self.read_baseline([], row_groups).times).unique().to_numpy()
         return np.setdiff1d(np.append(times, self.update.get_time_ranges("left")), [NO_TIME])
 
     @cached_property
@@ -105,11 +108,26 @@ class ExistingData:
         periods = to_periods(np.where(is_missing, 0, times), self.frequency)
         return np.where(is_missing, NO_TIME, get_period_starts(periods, self.frequency))
 
+    def get_negligible_count(self, starts: Indices | None) -> float:
+        """Return how many differing rows do not justify a read of a large table.
+
+        That is a small fraction of the expected rows in the span of `starts`, or else of all rows.
+        """
+        count = _NEGLIGIBLE_FRACTION * self.left_row_count * self.is_large
+        if not count or starts is None or not len(self.period_starts):
+            return count
+        span, full_span = (
+            np.ptp(to_periods(s, self.frequency)) + 1 for s in (starts, self.period_starts)
+        )
+        return float(count * span / full_span)
+
     def describe_periods(self, times: Indices) -> str:
         """Return a suffix such as ` in 2024-06`, or "" if any of `times` is missing."""
         if not len(times) or times.min() == NO_TIME:
             return ""
-        first, last = (format_time(time, self.frequency) for time in (times.min(), times.max()))
+        first, last = (
+            format_time(int(time), self.frequency) for time in (times.min(), times.max())
+        )
         return f" in {first}" if first == last else f" between {first} and {last}"
 
     def build_series(self, values: Mapping[int, float], marked: Indices) -> list[PeriodStatistic]:
@@ -193,8 +211,7 @@ class ExistingData:
         names = list(dict.fromkeys([*names, *self.time_columns]))
         row_groups = self.comparison.tables["left"].row_groups if row_groups is None else row_groups
         row_count = sum(group.row_count for group in row_groups)
-        max_rows = min(_MAX_BASELINE_ROWS, _MAX_BASELINE_VALUES // len(names))
-        max_rows = max_rows if self.is_large else row_count
+        max_rows = _MAX_BASELINE_VALUES // len(names) if self.is_large else row_count
 
         def select_columns(rows: RowBatch) -> pl.DataFrame:
             return pl.DataFrame(

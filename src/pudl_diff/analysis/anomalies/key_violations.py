@@ -49,23 +49,26 @@ def detect_duplicate_keys(data: ExistingData) -> Iterator[AnomalyEvidence]:
     is_repeat = ~pl.Series(hashes).is_first_distinct().to_numpy()
     row_groups = data.comparison.tables["left"].row_groups
     if data.is_large and not is_repeat.any():
-        row_groups = min(
-            (
-                data.select_row_groups_by_value("left", n, added.get_column("right", n))
-                for n in names
-            ),
-            key=len,
-        )
+        selections = [
+            data.select_row_groups_by_value("left", name, added.get_column("right", name))
+            for name in names
+        ]
+        if data.time_columns and {*data.time_columns} <= {*names}:
+            selections.append(data.select_row_groups("left", data.truncate_times(added.times)))
+        positions = set.intersection(*({g.first_position for g in groups} for groups in selections))
+        row_groups = [group for group in row_groups if group.first_position in positions]
     if not row_groups:
         return
     baseline = data.read_baseline(names, row_groups)
     left_hashes = pl.Series(data.hash_rows(baseline, "left", names))
     # An added row repeats a baseline row only if that row was not removed.
     is_retained = pl.Series(hashes).is_in(left_hashes.implode()).to_numpy()
-    is_repeat |= is_retained & ~np.isin(hashes, data.hash_rows(data.removed, "left", names))
+    is_retained = is_retained & ~np.isin(hashes, data.hash_rows(data.removed, "left", names))
+    unread_count = (baseline.weight - 1) * added.estimate_count(is_retained & ~is_repeat)
+    is_repeat |= is_retained
     if is_repeat.sum() < (1 if key else _MIN_KEYLESS_DUPLICATES):
         return
-    count = added.estimate_count(is_repeat)
+    count = min(added.estimate_count(is_repeat) + round(unread_count), added.estimate_count())
     left_count = round(baseline.weight * (len(left_hashes) - left_hashes.n_unique()))
     if count <= _MIN_GROWTH_FACTOR * left_count:
         return

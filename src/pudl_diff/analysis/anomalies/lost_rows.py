@@ -22,6 +22,7 @@ _MIN_TABLE_FRACTION = 0.1
 _MIN_PERIOD_FRACTION = 0.3
 _MIN_LABEL_FRACTIONS = {"category": 0.01, "entity": 0.05}
 _MAX_LARGE_TABLE_CANDIDATES = 5
+_MIN_LARGE_TABLE_SAMPLED_ROWS = 5
 
 
 def detect_lost_rows(data: ExistingData) -> Iterator[AnomalyEvidence]:
@@ -34,7 +35,8 @@ def detect_lost_rows(data: ExistingData) -> Iterator[AnomalyEvidence]:
         removed = removed.filter(~is_lost)
     if _count_unreplaced(data, removed) < 1:
         return
-    names = [n for role in ("entity", "category") for n in data.update.roles.list_columns(role)]
+    roles = data.update.roles
+    names = [*roles.list_columns("entity"), *roles.list_columns("category")]
     losses = [loss for name in names if (loss := _detect_lost_labels(data, removed, name))]
     if losses:
         anomaly, _, is_lost = max(losses, key=lambda loss: (loss[0].row_count, -loss[1]))
@@ -43,11 +45,13 @@ def detect_lost_rows(data: ExistingData) -> Iterator[AnomalyEvidence]:
     yield from _detect_net_loss(data, removed)
 
 
-def _select_candidates[T: (Indices, Hashes)](data: ExistingData, values: T) -> T:
+def _select_candidates(data: ExistingData, values: Hashes) -> Hashes:
     """Return the distinct `values`, or in a large table only the most frequent ones."""
     distinct, counts = np.unique(values, return_counts=True)
-    limit = _MAX_LARGE_TABLE_CANDIDATES if data.is_large else None
-    return distinct[np.argsort(-counts, kind="stable")[:limit]]
+    if not data.is_large:
+        return distinct
+    indices = np.argsort(-counts, kind="stable")[:_MAX_LARGE_TABLE_CANDIDATES]
+    return distinct[indices[counts[indices] >= _MIN_LARGE_TABLE_SAMPLED_ROWS]]
 
 
 def _find_absent[T: (Indices, Hashes)](
@@ -58,6 +62,8 @@ def _find_absent[T: (Indices, Hashes)](
     row_groups: Sequence[RowGroup],
 ) -> T:
     """Return the `candidates` that `get_values` returns for none of the right's `row_groups`."""
+    if not len(candidates):
+        return candidates
     with closing(data.comparison.iter_rows("right", names, get_values, row_groups)) as batches:
         while len(candidates) and (values := next(batches, None)) is not None:
             candidates = candidates[
@@ -75,18 +81,17 @@ def _find_lost_periods(data: ExistingData) -> Mask:
     if not is_candidate.any():
         return is_candidate
     starts = data.truncate_times(data.removed.times)
-    candidates = _select_candidates(data, starts[is_candidate])
+    _, indices, counts = np.unique(starts, return_inverse=True, return_counts=True)
+    is_candidate &= counts[indices] * data.removed.weight > data.get_negligible_count(starts[:1])
+    candidates = np.unique(starts[is_candidate])
 
     def get_starts(rows: RowBatch) -> Indices:
         return data.truncate_times(pl.Series(data.update.get_times(rows)).unique().to_numpy())
 
     row_groups = data.select_row_groups("right", candidates)
-    absent = _find_absent(data, candidates, data.time_columns, get_starts, row_groups)
-    if len(absent) == len(candidates) == _MAX_LARGE_TABLE_CANDIDATES:
-        candidates = np.unique(starts[is_candidate])
-        row_groups = data.select_row_groups("right", candidates)
-        absent = _find_absent(data, candidates, data.time_columns, get_starts, row_groups)
-    return np.isin(starts, absent)
+    return np.isin(
+        starts, _find_absent(data, candidates, data.time_columns, get_starts, row_groups)
+    )
 
 
 def _count_by_period(data: ExistingData, rows: SampledRows) -> dict[int, float]:
@@ -110,8 +115,9 @@ def _add_row_counts(
     data: ExistingData, anomaly: AnomalyEvidence, starts: Indices, *, is_emptied: bool = False
 ) -> AnomalyEvidence:
     """Add the right's rows by period as the series, unless the baseline would be sampled."""
-    if not data.time_columns or (baseline := data.read_baseline([])).weight > 1:
+    if not data.time_columns or data.is_large:
         return anomaly
+    baseline = data.read_baseline([])
     left, removed, added = (_count_by_period(data, r) for r in (baseline, data.removed, data.added))
     counts = {s: max(n - removed.get(s, 0) + added.get(s, 0), 0) for s, n in left.items()}
     counts |= dict.fromkeys(starts.tolist() if is_emptied else [], 0)
@@ -131,8 +137,9 @@ def _count_unreplaced(data: ExistingData, rows: SampledRows) -> float:
         is_concurrent = np.isin(data.added.times, rows.times)
         removed_count = data.removed.estimate_count(np.isin(data.removed.times, rows.times))
         if is_concurrent.any():
-            added = data.added.times
-            is_within = (added >= rows.times.min()) & (added <= rows.times.max())
+            is_within = (data.added.times >= rows.times.min()) & (
+                data.added.times <= rows.times.max()
+            )
             removed_count -= data.added.estimate_count(is_within)
         return min(rows.estimate_count(), removed_count)
     selected, removed, added = (
@@ -196,7 +203,8 @@ def _detect_net_loss(data: ExistingData, removed: SampledRows) -> Iterator[Anoma
         losses = {s: n - added.get(s, 0) for s, n in counts.items() if s != NO_TIME}
         start = max(losses, key=losses.__getitem__, default=NO_TIME)
         loss, times = round(losses.get(start, 0)), np.array([start])
-        if loss < _MIN_ROW_COUNT * max(removed.weight, data.added.weight if added else 1):
+        min_loss = _MIN_ROW_COUNT * max(removed.weight, data.added.weight if added else 1)
+        if loss < min_loss or loss < data.get_negligible_count(times):
             return
         baseline = data.read_periods([], times)
         total, is_estimate = baseline.estimate_count(), baseline.weight > 1

@@ -14,6 +14,7 @@ from pudl_diff.analysis.columns import format_values
 from pudl_diff.analysis.constants import to_floats
 from pudl_diff.config.rules import AnomalyKind
 from pudl_diff.dataset_report.anomalies import AnomalyEvidence
+from pudl_diff.engine import SIDES
 from pudl_diff.utilities.arrays import FloatArray, Indices, Mask
 from pudl_diff.utilities.formatting import format_count, format_percentage
 from pudl_diff.utilities.labels import format_label
@@ -24,7 +25,7 @@ _MIN_ERASED_TABLE_FRACTION = 0.05
 _MIN_ERASED_PERIOD_FRACTION = 0.25
 _MIN_ERASED_ENTITY_FRACTION = 0.9
 _MIN_ERASED_ENTITY_ROWS = 10
-_MIN_FACTOR = 1.5
+_MIN_FACTOR = 1.75
 _MIN_UNEVEN_FACTOR = 50
 _FACTOR_TOLERANCE = 0.01
 _MIN_RANGE_DISTANCE = 10
@@ -95,7 +96,7 @@ class _ColumnRevision:
         return self._data.truncate_times(self._edits.times)
 
     def detect_nulls(self) -> AnomalyEvidence | None:
-        old, new = (self._edits.get_column(side, self._name) for side in ("left", "right"))
+        old, new = (self._edits.get_column(side, self._name) for side in SIDES)
         return self._detect_erasure("became_null", _is_missing(new) & ~_is_missing(old))
 
     def detect_zeros(self) -> AnomalyEvidence | None:
@@ -119,7 +120,9 @@ class _ColumnRevision:
                     f"including {format_percentage(min(count, total), total)} of the rows{scope} "
                     f"that had {'another' if word == 'zero' else 'a'} value"
                 )
-                return self._create_evidence(kind, text, rows, f"rows that became {word}", baseline)
+                return self._create_evidence(
+                    kind, text, rows, f"rows that became {word}", is_sampled=baseline.weight > 1
+                )
         return None
 
     def _iter_scopes(self, rows: SampledRows) -> Iterator[tuple[SampledRows, int, float, str]]:
@@ -129,10 +132,12 @@ class _ColumnRevision:
         spans = [distinct, distinct[[counts.argmax()]]] if len(distinct) > 1 else [distinct]
         for span in spans:
             mask = np.isin(starts, span)
-            if span[0] != NO_TIME and mask.sum() >= _MIN_ROW_COUNT:
+            if span[0] != NO_TIME and self._is_substantial(rows.filter(mask), span):
                 baseline, scope = data.read_periods([self._name], span), data.describe_periods(span)
                 yield baseline, rows.estimate_count(mask), _MIN_ERASED_PERIOD_FRACTION, scope
-        if len(starts) >= min(2 * _MIN_ROW_COUNT, data.left_row_count / 2):
+        if len(starts) >= min(
+            2 * _MIN_ROW_COUNT, data.left_row_count / 2
+        ) and rows.estimate_count() > data.get_negligible_count(None):
             yield self._baseline, rows.estimate_count(), _MIN_ERASED_TABLE_FRACTION, " of the table"
         for name in self._entities:
             hashes = data.hash_rows(rows, "left", [name])
@@ -148,6 +153,12 @@ class _ColumnRevision:
                     _MIN_ERASED_ENTITY_FRACTION,
                     f" of {name} {format_label(format_values(value)[0])}",
                 )
+
+    def _is_substantial(self, rows: SampledRows, starts: Indices | None) -> bool:
+        """Return whether `rows` justify a read of the span of `starts`, or else of the table."""
+        if len(rows.times) < _MIN_ROW_COUNT:
+            return False
+        return rows.estimate_count() > self._data.get_negligible_count(starts)
 
     def detect_rescaling(self) -> AnomalyEvidence | None:
         ratios = self._new / self._old
@@ -246,8 +257,9 @@ class _ColumnRevision:
                 f"{self._name} {description} in {self._describe_rows(rows)}; the baseline's "
                 f"values are from {format_magnitude(low)} to {format_magnitude(high)}"
             )
-            anomaly = self._create_evidence("out_of_range", text, rows, "rows out of range")
-            return anomaly.model_copy(update={"is_estimate": anomaly.is_estimate or is_sampled})
+            return self._create_evidence(
+                "out_of_range", text, rows, "rows out of range", is_sampled=is_sampled
+            )
         return None
 
     def detect_shift(self) -> AnomalyEvidence | None:
@@ -263,16 +275,16 @@ class _ColumnRevision:
             is_revised &= self._starts != last
             del shifts[last]
         starts = sorted(shifts.keys() - {NO_TIME}, key=lambda start: -abs(shifts[start]))
-        spans = [np.array(span) for span in (starts, starts[:1]) if span]
-        for span in [*spans, None] if len(starts) > 1 else spans[:1] or [None]:
+        spans: list[Indices | None] = [np.array(starts[:1])] if starts else [None]
+        for span in [np.array(starts), *spans, None] if len(starts) > 1 else spans:
             mask = is_revised if span is None else is_revised & np.isin(self._starts, span)
             min_shift = _MIN_TABLE_SHIFT if span is None else _MIN_PERIOD_SHIFT
             shift, edited_total = differences[mask].sum(), np.abs(self._old[mask]).sum()
-            if mask.sum() < _MIN_ROW_COUNT or abs(shift) < min_shift * edited_total:
+            rows = self._edits.filter(mask)
+            if abs(shift) < min_shift * edited_total or not self._is_substantial(rows, span):
                 continue
             shift, total = shift * self._edits.weight, self._sum_magnitudes(span)
             if total and abs(shift) >= min_shift * total:
-                rows = self._edits.filter(mask)
                 text = (
                     f"Revisions of {self._name} in {self._describe_rows(rows)} "
                     f"{'raise' if shift > 0 else 'lower'} its total by "
@@ -280,7 +292,7 @@ class _ColumnRevision:
                     f"{'' if span is None else 'there '}sum to {format_magnitude(total)}"
                 )
                 return self._create_evidence(
-                    "total_shift", text, rows, "revised rows", self._baseline
+                    "total_shift", text, rows, "revised rows", is_sampled=self._data.is_large
                 )
         return None
 
@@ -298,7 +310,8 @@ class _ColumnRevision:
         text: str,
         rows: SampledRows,
         statistic: str,
-        baseline: SampledRows | None = None,
+        *,
+        is_sampled: bool = False,
     ) -> AnomalyEvidence:
         """Return an anomaly in `rows`, whose series is their count by period."""
         data, series = self._data, []
@@ -312,7 +325,7 @@ class _ColumnRevision:
             columns=[self._name],
             row_count=rows.estimate_count(),
             text=text,
-            is_estimate=rows.weight > 1 or (baseline is not None and baseline.weight > 1),
+            is_estimate=rows.weight > 1 or is_sampled,
             statistic=statistic if series else None,
             series=series,
         )
