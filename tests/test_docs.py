@@ -69,7 +69,7 @@ def test_walkthrough_quotes_actual_output(tmp_path):
 
     rules = tmp_path / "rules.toml"
     assert read_code_blocks("reviewing.md", "toml")[0] in rules.read_text()
-    defects = re.compile(r"capacity_mw|table_dropped|why 7 rows")
+    defects = re.compile(r"why capacity_mw|table_dropped|why 7 rows")
     entries = rules.read_text().split("[[expected]]")
     rules.write_text("[[expected]]".join(entry for entry in entries if not defects.search(entry)))
     final_output, exit_codes = run_shell_script(final_command, tmp_path)
