@@ -10,6 +10,7 @@ import polars as pl
 from pudl_diff.analysis.anomalies.evidence import format_magnitude, format_ratio
 from pudl_diff.analysis.anomalies.existing_data import ExistingData, SampledRows, sum_by_group
 from pudl_diff.analysis.anomalies.periods import NO_TIME
+from pudl_diff.analysis.anomalies.units import find_changed_units
 from pudl_diff.analysis.columns import format_values
 from pudl_diff.analysis.constants import to_floats
 from pudl_diff.config.rules import AnomalyKind
@@ -36,6 +37,9 @@ _SENTINEL_PATTERN = re.compile(r"-9{3,}|9{4,}|-32768|-?2147483647|-2147483648")
 
 def detect_revised_values(data: ExistingData) -> Iterator[AnomalyEvidence]:
     """Yield the most specific anomaly of each column."""
+    changed_units = find_changed_units(
+        data.update.declared, data.update.schema_diff.renamed_columns
+    )
     for name in data.update.roles.by_column:
         edits, is_measure = data.get_edits(name), name in data.update.roles.measures
         if edits is None and not (is_measure and len(data.added.times)):
@@ -46,7 +50,7 @@ def detect_revised_values(data: ExistingData) -> Iterator[AnomalyEvidence]:
         detectors = [revision.detect_nulls]
         if is_measure:
             detectors += [revision.detect_zeros, revision.detect_sentinel]
-        if is_measure and not _has_new_unit(data, name):
+        if is_measure and name not in changed_units:
             detectors += [
                 revision.detect_rescaling,
                 revision.detect_outliers,
@@ -56,16 +60,6 @@ def detect_revised_values(data: ExistingData) -> Iterator[AnomalyEvidence]:
             anomaly = next(filter(None, (detect() for detect in detectors)), None)
         if anomaly:
             yield anomaly
-
-
-def _has_new_unit(data: ExistingData, name: str) -> bool:
-    units = {
-        field.unit
-        for schema in filter(None, data.update.declared)
-        for field in schema.fields
-        if field.name == name and field.unit
-    }
-    return len(units) > 1
 
 
 def _is_missing(values: pl.Series) -> Mask:
