@@ -158,3 +158,15 @@ def test_role_of_unknown_column_gives_warning(write_update):
     rules = {"tables": {"generation": {"roles": {"net_mw": "none", "plant_id": "entity"}}}}
     [warning] = compare_datasets(*write_update(1), rules=rules)["generation"].report.warnings
     assert warning.startswith("A role is set for 'net_mw', which is not in both tables.")
+
+
+def test_anomaly_in_new_table_fails_only_the_gate(write_update):
+    left, right = write_update(None)
+    table = build_monthly_table()
+    write_dataset(right, {"generation": table, "new": table.slice(0, 0)}, {"generation": KEY})
+    result = compare_datasets(left, right)
+    assert (result.verdict, result.exit_code) == ("parity_with_notes", 0)
+    assert result.report.replace_fail_on("anomaly").exit_code == 1
+    rule = {"table": "new", "change": "anomaly", "kind": "empty_table", "reason": "no data yet"}
+    report = compare_datasets(left, right, fail_on="anomaly", rules={"expected": [rule]}).report
+    assert (report.exit_code, report.unused_rules) == (0, [])

@@ -47,11 +47,7 @@ def check_completed(result: BuildResult) -> CheckOutcome:
             if table.error
         )
     details = _truncate_details([str(failure) for failure in failures])
-    details.extend(
-        f"{baseline}: {describe_selection(report)}"
-        for baseline, report in reports.items()
-        if report.is_limited
-    )
+    details.extend(_describe_selections(reports))
     details.extend(list_history_warnings(result))
     summary = _summarize_failures(failures) if failures else _summarize_baselines(reports)
     outcome = CheckOutcome(not failures, summary, details, {"failures": len(failures)})
@@ -89,6 +85,7 @@ def check_anomalies(result: BuildResult) -> CheckOutcome:
         for name in failed
         for line in _truncate_details(describe_gate_failures(reports[name]))
     ]
+    details.extend(_describe_selections(reports))
     metadata: dict[str, int | str] = {
         f"{name}/{label}": count
         for name, report in reports.items()
@@ -136,6 +133,10 @@ def list_skipped_paths(report: PudlDiffReport) -> list[SkippedPath]:
 
 def _get_reports(result: BuildResult) -> dict[str, PudlDiffReport]:
     return {baseline: saved.report for baseline, saved in result.reports.items()}
+
+
+def _describe_selections(reports: dict[str, PudlDiffReport]) -> list[str]:
+    return [f"{name}: {describe_selection(r)}" for name, r in reports.items() if r.is_limited]
 
 
 def _truncate_details(lines: list[str]) -> list[str]:
