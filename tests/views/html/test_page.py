@@ -35,14 +35,14 @@ def edge_case_report(tmp_path_factory):
 
 def test_html_report_shows_demo_changes(open_report_page, demo_report):
     page = open_report_page(demo_report)
-    assert wait_for_charts(page, "overview") == [
+    assert wait_for_charts(page, "overview-figures") == [
         "7 tables differ",
         "3,651 rows differ",
         "6 columns differ",
     ]
     assert wait_for_charts(page, "table")[0] == "Rows"
     assert wait_for_charts(page, "column")
-    expect(page.locator(".verdict")).to_contain_text("The data differs")
+    expect(page.locator(".verdict")).to_contain_text("Possible defects")
     expect(page.locator(".notice")).to_contain_text(
         [
             "core_pudl__assn_plants_utilities (250 rows)",
