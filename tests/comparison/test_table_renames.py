@@ -127,9 +127,9 @@ def test_stated_rename_takes_rules_and_selection_under_either_name(tmp_path, nam
         "tables": {"ne?": {"renamed_from": "old"}, name: {"ignore": ["x"]}},
         "expected": [{"table": name, "change": "rows_removed", "reason": "retired"}],
     }
-    left, right = {"old": build_frame(0)}, {"new": build_frame(1).head(5)}
+    left, right = {"old": build_frame(0)}, {"new": build_frame(1).head(95)}
     report = compare_frames(tmp_path, left, right, rules=rules, tables=[name]).report
-    assert report.tables["old"].rows == (0, 0, 95, 5)
+    assert report.tables["old"].rows == (0, 0, 5, 95)
     assert (report.verdict, report.unused_rules, report.is_limited) == (
         "parity_with_notes",
         [],
