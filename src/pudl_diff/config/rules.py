@@ -51,6 +51,7 @@ type AnomalyKind = Literal[
     "rescaled_values",
     "out_of_range",
     "total_shift",
+    "regrouped_ids",
     "duplicate_keys",
     "null_keys",
     # In the schema or the descriptor

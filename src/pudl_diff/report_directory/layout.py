@@ -22,6 +22,7 @@ JOURNAL_DIRECTORY = f"{DETAILS_DIRECTORY}/.unfinished"
 _PROFILE_SUFFIX = ".profile.json"
 _SAMPLE_SUFFIX = ".sample.parquet"
 _PAIRS_SUFFIX = ".pairs.parquet"
+_CROSSWALK_SUFFIX = ".crosswalk.parquet"
 _MAX_STEM_BYTES = 180
 
 
@@ -58,11 +59,16 @@ def get_pairs_path(table_name: str) -> str:
     return f"{DETAILS_DIRECTORY}/{get_file_stem(table_name)}{_PAIRS_SUFFIX}"
 
 
+def get_crosswalk_path(table_name: str) -> str:
+    """Return the relative path of a table's crosswalk from old to new ids and labels."""
+    return f"{DETAILS_DIRECTORY}/{get_file_stem(table_name)}{_CROSSWALK_SUFFIX}"
+
+
 def list_table_files(table: TableDiffReport, *, include_optional: bool = True) -> list[str]:
     """Return the relative paths of a table's row files, profile and sample, if it has any.
 
     Args:
-        include_optional: Also list the file of inferred pairs, which exists only if there are any.
+        include_optional: Also list the inferred pairs and the crosswalk, which few tables have.
     """
     names = [file.path for file in table.row_files]
     if table.profile_path:
@@ -71,7 +77,7 @@ def list_table_files(table: TableDiffReport, *, include_optional: bool = True) -
             stem = table.profile_path.removesuffix(_PROFILE_SUFFIX)
             names.append(stem + _SAMPLE_SUFFIX)
             if include_optional:
-                names.append(stem + _PAIRS_SUFFIX)
+                names += [stem + _PAIRS_SUFFIX, stem + _CROSSWALK_SUFFIX]
     return names
 
 

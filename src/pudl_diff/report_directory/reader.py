@@ -118,14 +118,25 @@ class SavedReport:
 
     def read_sample(self, profile: TableProfile) -> pl.DataFrame | None:
         """Return the sample of differing rows that `profile` refers to, or None."""
+        return self._read_frame(profile.sample_path)
+
+    def read_crosswalk(self, profile: TableProfile | None) -> pl.DataFrame:
+        """Return the crosswalk that `profile` refers to, or a frame of its schema with no rows."""
         import polars as pl
 
-        if profile.sample_path is None or profile.sample_path in self.missing_files:
+        frame = self._read_frame(profile.crosswalk_path if profile else None)
+        schema = dict.fromkeys(("column", "parent", "left", "right"), pl.String)
+        return pl.DataFrame(schema={**schema, "row_count": pl.Int64}) if frame is None else frame
+
+    def _read_frame(self, path: str | None) -> pl.DataFrame | None:
+        import polars as pl
+
+        if path is None or path in self.missing_files:
             return None
         try:
-            return pl.read_parquet(BytesIO(self.root.read(profile.sample_path)))
+            return pl.read_parquet(BytesIO(self.root.read(path)))
         except pl.exceptions.PolarsError as error:
-            raise ReportError(f"Can't read {self.root / profile.sample_path}: {error}") from error
+            raise ReportError(f"Can't read {self.root / path}: {error}") from error
 
     def copy_to(
         self,
@@ -187,12 +198,13 @@ class SavedReport:
         """Return the row files, profiles, samples and history. Each profile names its sample."""
         tables = self.report.tables
         profiles = map_concurrently(self.read_profile, tables, self.root.store.limits.report_files)
-        pairs_paths = [p.inferred_pairs.path for p in profiles if p and p.inferred_pairs]
+        optional_paths = [p.inferred_pairs.path for p in profiles if p and p.inferred_pairs]
+        optional_paths += [profile.crosswalk_path for profile in profiles if profile]
         return [
             *(file.path for table in tables.values() for file in table.row_files),
             *(table.profile_path for table in tables.values() if table.profile_path),
             *(profile.sample_path for profile in profiles if profile and profile.sample_path),
-            *(path for path in [*pairs_paths, HISTORY_PATH] if path and self.root.stat(path)),
+            *(path for path in [*optional_paths, HISTORY_PATH] if path and self.root.stat(path)),
         ]
 
 
