@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from pudl_diff.dataset_report.dataset import PudlDiffReport
+from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.datasets.root import Root
 from pudl_diff.errors import DatasetError, SettingsError, format_error
+from pudl_diff.insights.causes import ChangeScope, select_causes
 from pudl_diff.insights.history.loading import iter_published_reports
-from pudl_diff.utilities.formatting import format_bytes
+from pudl_diff.utilities.formatting import format_bytes, format_count, format_list
+from pudl_diff.utilities.labels import format_label
 
 MAX_LINEAGE_BYTES = 10_000_000
 
@@ -27,7 +29,7 @@ class GroupOrigin(NamedTuple):
     descendants: list[str]
     """The tables of the group that descend from it."""
     changed_ancestors: list[str]
-    """Its nearest changed ancestors, all outside the group. Empty for an origin of the build."""
+    """Its ancestors outside the group that can cause the change, the most likely first."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,19 @@ class ChangeGraph:
     """
 
     parents: dict[str, list[str]] = field(default_factory=dict)
-    """The nearest changed ancestors of each table."""
+    """The nearest ancestors that can cause each table's change, the most likely first."""
+    ancestors: dict[str, set[str]] = field(default_factory=dict)
+    """All changed ancestors of each table, whether or not they can cause its change."""
+    scopes: dict[str, ChangeScope] = field(default_factory=dict)
+    """What changed in each table that has a profile."""
+    missing_tables: list[str] = field(default_factory=list)
+    """The changed, dropped and new tables that the lineage lacks. Empty without lineage."""
 
     @classmethod
-    def from_report(cls, report: PudlDiffReport) -> Self:
-        """Contract the lineage that is saved in `report`."""
+    def from_report(
+        cls, report: PudlDiffReport, profiles: Mapping[str, TableProfile | None] = {}
+    ) -> Self:
+        """Contract the lineage of `report`. A table without a profile can cause any change."""
         lineage = report.lineage or {}
         assets = list_assets(lineage)
         changed_tables = {
@@ -56,15 +66,48 @@ class ChangeGraph:
             if rename.right in assets:
                 report_names.pop(rename.left, None)
                 report_names[rename.right] = rename.left
-        parents = {}
+        scopes = {
+            name: ChangeScope.from_table(report.tables[name], profiles.get(name))
+            for name in report_names.values()
+            if name in report.tables
+        }
+        assets_by_name = {name: asset for asset, name in report_names.items()}
+
+        def find_tables(asset: str, stop_at: Collection[str] = ()) -> set[str]:
+            found = find_ancestors(lineage, [asset], stop_at) - {asset}
+            return {report_names[a] for a in found if a in report_names}
+
+        parents, ancestors = {}, {}
         for asset, name in sorted(report_names.items()):
-            ancestors = find_ancestors(lineage, [asset], stop_at=report_names) - {asset}
-            parents[name] = sorted(report_names[a] for a in ancestors if a in report_names)
-        return cls(parents)
+            ancestors[name] = find_tables(asset)
+            causes = select_causes(name, ancestors[name], scopes)
+            nearest = find_tables(asset, {assets_by_name[cause] for cause in causes})
+            parents[name] = [cause for cause in causes if cause in nearest]
+        missing = changed_tables - assets - parents.keys()
+        missing -= {rename.right for rename in report.renamed_tables}
+        return cls(parents, ancestors, scopes, [] if report.lineage is None else sorted(missing))
+
+    def describe_table(self, name: str) -> str | None:
+        """Return a sentence on where the change of table `name` starts, if there is one."""
+        if name in self.missing_tables:
+            return "Not in the lineage, so its origin is unknown"
+        if parents := self.parents.get(name):
+            text = f"Descends from the changed {format_list(parents, 3)}"
+            own, other = (self.scopes.get(n, ChangeScope()) for n in (name, parents[0]))
+            if columns := [format_label(column) for column in sorted(own.columns & other.columns)]:
+                source = "it" if len(parents) == 1 else parents[0]
+                text += f" (inferred cause: {source} also differs in {format_list(columns, 2)})"
+            return text
+        if ancestors := self.ancestors.get(name):
+            count = format_count(len(ancestors), "changed ancestor")
+            return f"Origin (inferred from lineage): its change does not match that of {count}"
+        if name in self.parents and len(self.parents) > 1:
+            return "Origin (inferred from lineage): no compared ancestor changed"
+        return None
 
     @property
     def origins(self) -> list[str]:
-        """The tables with no changed ancestor."""
+        """The tables with no ancestor that can cause their change."""
         return [name for name, parents in self.parents.items() if not parents]
 
     @property
@@ -72,16 +115,23 @@ class ChangeGraph:
         """Each pair of a parent and its child."""
         return [(parent, name) for name, parents in self.parents.items() for parent in parents]
 
-    @cached_property
-    def ancestors(self) -> dict[str, set[str]]:
-        """All changed ancestors of each table."""
-        return {name: find_ancestors(self.parents, [name]) for name in self.parents}
+    def find_group_origins(
+        self, table_names: Collection[str], columns: Collection[str] = ()
+    ) -> list[GroupOrigin]:
+        """Return the origins of a change of `columns` in `table_names`, most descendants first."""
 
-    def find_group_origins(self, table_names: Collection[str]) -> list[GroupOrigin]:
-        """Return the origins among `table_names`, the one with the most descendants first."""
+        def list_causes(name: str) -> list[str]:
+            scope = self.scopes.get(name, ChangeScope())
+            if not scope.columns.intersection(columns):
+                return self.parents[name]
+            scope = replace(
+                scope, columns=scope.columns.intersection(columns), has_row_changes=False
+            )
+            return select_causes(name, self.parents[name], self.scopes | {name: scope})
+
         ancestors = {n: self.ancestors[n] for n in sorted(table_names) if n in self.parents}
         origins = [
-            GroupOrigin(name, [t for t in ancestors if name in ancestors[t]], self.parents[name])
+            GroupOrigin(name, [t for t in ancestors if name in ancestors[t]], list_causes(name))
             for name in ancestors
             if ancestors[name].isdisjoint(ancestors)
         ]

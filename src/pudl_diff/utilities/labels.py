@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from os.path import commonprefix
 
 from pudl_diff.utilities.formatting import escape_control_characters
+from pudl_diff.utilities.geometry import format_wkb_text
 
 MAX_LABEL_LENGTH = 120
 
@@ -31,7 +32,7 @@ def format_label(text: str | None) -> str:
     """
     if text is None:
         return "null"
-    label = escape_control_characters(truncate_middle(text, MAX_LABEL_LENGTH))
+    label = escape_control_characters(truncate_middle(format_wkb_text(text), MAX_LABEL_LENGTH))
     return f'"{label}"' if needs_quotes(text) else label
 
 
@@ -42,11 +43,13 @@ def needs_quotes(text: str) -> bool:
 
 def expose_difference(left: str, right: str, max_length: int = MAX_LABEL_LENGTH) -> tuple[str, str]:
     """Return an old and a new value that print differently, even if truncated to `max_length`."""
+    left, right = format_wkb_text(left), format_wkb_text(right)
     return trim_common_prefix(*escape_lookalikes(left, right), max_length)
 
 
 def expose_differences(texts: Sequence[str | None], max_length: int) -> list[str | None]:
     """Apply `expose_difference` to each of a few `texts`, against the first that prints like it."""
+    texts = [text and format_wkb_text(text) for text in texts]
 
     def expose_text(text: str) -> str:
         for other in texts:
