@@ -34,6 +34,7 @@ from pudl_diff.utilities.concurrency import Commit, combine_commits
 _MAX_EXAMPLES = 5
 _MAX_TEXT_LENGTH = 200
 _CONTEXT_LENGTH = 20
+_MAX_CHANGE_SIZE = 100
 _VALUE_KINDS: dict[str, ValueKind] = {
     "integer": "number",
     "float": "number",
@@ -96,36 +97,49 @@ class ColumnTotals:
     sole_change_count: int = 0
     non_finite_count: int = 0
     largest_difference: float | None = None
+    largest_change: Example | None = None
     transitions: TransitionCounter = field(default_factory=TransitionCounter)
 
     def prepare_values(
-        self, left: pl.Series, right: pl.Series, mask: Mask, is_sole_change: Mask
+        self,
+        left: pl.Series,
+        right: pl.Series,
+        mask: Mask,
+        is_sole_change: Mask,
+        keys: Sequence[pl.Series] = (),
     ) -> Commit:
         """Count the aligned values that `mask` marks. `is_sole_change` marks one-column changes."""
         sole_change_count = int(np.count_nonzero(mask & is_sole_change))
         if not mask.all():
             left, right = left.filter(mask), right.filter(mask)
-        non_finite_count, extremes = 0, []
+        non_finite_count, largest, index = 0, None, 0
         if self.kind == "number":
-            differences = _filter_finite(compute_differences(left, right))
+            all_differences = compute_differences(left, right)
+            differences = _filter_finite(all_differences)
             if len(differences) < len(left):
                 has_values = to_mask(left.is_not_null() & right.is_not_null())
                 is_finite = np.isfinite(to_floats(left)) & np.isfinite(to_floats(right))
                 non_finite_count = int(np.count_nonzero(has_values & ~is_finite))
             if len(differences):
-                extremes = [float(differences.max()), float(differences.min())]
+                largest = max(float(differences.max()), float(differences.min()), key=abs)
+                index = int(np.argmax(all_differences == largest))
 
         def add_totals() -> None:
             self.sole_change_count += sole_change_count
             self.to_null += right.null_count()
             self.from_null += left.null_count()
             self.non_finite_count += non_finite_count
-            if extremes:
-                self.largest_difference = max(
-                    *extremes,
-                    self.largest_difference or 0.0,
-                    key=lambda difference: (abs(difference), difference),
-                )
+            previous = self.largest_difference
+            if largest is None or (
+                previous is not None and (abs(largest), largest) <= (abs(previous), previous)
+            ):
+                return
+            self.largest_difference = largest
+            if keys:
+                row_index = int(np.flatnonzero(mask)[index])
+                old, new = _format_pairs(left.slice(index, 1), right.slice(index, 1))[0]
+                key = format_rows([column.slice(row_index, 1) for column in keys])[0]
+                self.largest_change = Example(key=key, left=old, right=new)
 
         return combine_commits(add_totals, self.transitions.prepare_values(left, right))
 
@@ -160,6 +174,9 @@ def profile_column(
         strict=True,
     )
     patterns = _detect_change_patterns(totals.kind, left, right)
+    relative_change, change_size = None, 1.0
+    if totals.kind == "number" and len(left):
+        relative_change, change_size = _compute_relative_changes(left, right)
     return ColumnProfile(
         name=name,
         changed=changed_count,
@@ -181,6 +198,9 @@ def profile_column(
         non_finite_count=totals.non_finite_count,
         largest_difference=totals.largest_difference,
         typical_difference=None if has_identifier_name(name) else patterns.median_difference,
+        typical_relative_change=relative_change,
+        largest_change=totals.largest_change,
+        mean_change_size=change_size,
         factor=patterns.factor,
         offset=patterns.offset,
         shift_seconds=patterns.shift_seconds,
@@ -277,6 +297,17 @@ def _detect_change_patterns(kind: ValueKind, left: pl.Series, right: pl.Series) 
             normalization_only_count=int(is_normalization_only.sum()),
         )
     return _ChangePatterns()
+
+
+def _compute_relative_changes(left: pl.Series, right: pl.Series) -> tuple[float | None, float]:
+    """Return `typical_relative_change` and `mean_change_size` of `ColumnProfile`."""
+    differences = np.abs(compute_differences(left, right))
+    old, new = np.abs(to_floats(left)), np.abs(to_floats(right))
+    with np.errstate(all="ignore"):
+        ratios, sizes = differences / old, differences / np.minimum(old, new)
+    sizes = np.where(np.isfinite(sizes), np.minimum(sizes, _MAX_CHANGE_SIZE), 1)
+    is_typical = 2 * np.count_nonzero(np.isfinite(ratios)) > np.isfinite(differences).sum()
+    return _compute_median(ratios) if is_typical else None, float(sizes.mean())
 
 
 def _to_groupable(values: pl.Series) -> pl.Series:

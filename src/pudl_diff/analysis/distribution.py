@@ -40,15 +40,28 @@ class PartitionCounts:
         self._overflow_counts: Counter[str] = Counter()
         self._time_zone = _get_time_zone(unwrap_type(self._dtype))
 
+    def get_values(self, rows: RowBatch) -> pl.Series:
+        """Return the partition of each of `rows`."""
+        values = self._get_local_values(rows)
+        if not (self.is_year and values.dtype in (pl.Date, pl.Datetime)):
+            return values
+        years = values[[values.arg_min() or 0, values.arg_max() or 0]].dt.year()
+        if not values.has_nulls() and years[0] == years[1]:
+            return years.new_from_index(0, len(values))
+        return values.dt.year()
+
+    def _get_local_values(self, rows: RowBatch) -> pl.Series:
+        values = rows.get_column(self._column).alias("value")
+        if self.is_year and self._time_zone and values.dtype == pl.Datetime:
+            return pl.Series("value", _to_local_time(values.to_arrow(), self._time_zone))
+        return cast_to_text(values) if values.dtype.is_nested() else values
+
     def prepare_rows(self, change: RowChange, rows: RowBatch) -> Commit:
         """Return the commit that counts `rows`, which are all of the kind `change`."""
-        values = rows.get_column(self._column).alias("value")
+        values = self._get_local_values(rows)
         if self.is_year and values.dtype in (pl.Date, pl.Datetime):
-            if self._time_zone and values.dtype == pl.Datetime:
-                values = pl.Series("value", _to_local_time(values.to_arrow(), self._time_zone))
             counts = _count_years(values)
         else:
-            values = cast_to_text(values) if values.dtype.is_nested() else values
             counts = values.value_counts(sort=True)
         return partial(self._add_counts, change, counts, rows.row_count)
 

@@ -1,5 +1,6 @@
 """Build a table's profile in one streaming pass over its differing rows."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
 from itertools import compress
@@ -7,6 +8,8 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
+from pudl_diff.analysis.anomalies.empty_columns import describe_new_columns
+from pudl_diff.analysis.anomalies.update import TableUpdate
 from pudl_diff.analysis.columns import (
     ColumnTotals,
     compare_column_distributions,
@@ -21,6 +24,7 @@ from pudl_diff.analysis.roles import choose_partition_column
 from pudl_diff.analysis.row_rule_evaluation import RowRuleEvaluator
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
 from pudl_diff.analysis.sampling import MATCH_KEY_COLUMN, StratifiedReservoir
+from pudl_diff.analysis.totals import MeasureTotals, rank_columns
 from pudl_diff.config.rules import ChangeKind
 from pudl_diff.dataset_report.profile import (
     CHANGE_COLUMN,
@@ -37,9 +41,12 @@ from pudl_diff.dataset_report.profile import (
     TableProfile,
 )
 from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
+from pudl_diff.errors import is_failure
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.utilities.arrays import Hashes, Mask
 from pudl_diff.utilities.concurrency import Commit, combine_commits
+
+logger = logging.getLogger(__name__)
 
 _MAX_SAMPLE_BYTES = 48_000_000
 _MAX_COLUMN_SETS = 10
@@ -78,6 +85,8 @@ class Profiler:
             if self._partition_by is not None
             else None
         )
+        numbers = [name for name in comparison.spec.columns if self._value_kinds[name] == "number"]
+        self._measure_totals = MeasureTotals(comparison, numbers, self._partitions)
         self.rules = RowRuleEvaluator(self._rule_evaluator, comparison)
 
     def prepare_changed_rows(
@@ -88,9 +97,10 @@ class Profiler:
         for mask in difference_masks.values():
             has_second_change |= has_change & mask
             has_change |= mask
+        keys = [right.get_column(name) for name in self._comparison.spec.key]
         commits = (
             self._totals[name].prepare_values(
-                left.get_column(name), right.get_column(name), mask, ~has_second_change
+                left.get_column(name), right.get_column(name), mask, ~has_second_change, keys
             )
             for name, mask in difference_masks.items()
         )
@@ -169,6 +179,18 @@ class Profiler:
         )
         return profile, self._build_sample_frame(samples) if samples else None
 
+    def add_totals(self, profile: TableProfile, update: TableUpdate) -> TableProfile:
+        """Return `profile` with ranked columns, and the totals and coverage that can be read."""
+        profile = rank_columns(profile, update)
+        try:
+            profile = self._measure_totals.add_totals(profile, update)
+            profile = profile.model_copy(update={"new_columns": describe_new_columns(update)})
+        except BaseException as error:  # the comparison's results must survive any failure here
+            if not is_failure(error):
+                raise
+            logger.warning("Computing the totals failed with %s", type(error).__name__)
+        return profile
+
     def infer_pairs(
         self, profile: TableProfile, counts: RowCounts, get_file_indices: FileIndexLookup
     ) -> tuple[InferredPairs, pl.DataFrame] | None:
@@ -189,6 +211,7 @@ class Profiler:
         )
         return combine_commits(
             count_match_keys,
+            self._measure_totals.prepare_rows(rows_by_side, difference_masks),
             self._position_histogram.prepare_rows(change, positions, difference_masks),
             *([self._partitions.prepare_rows(change, rows)] if self._partitions else []),
             self._samples[change].prepare_rows(

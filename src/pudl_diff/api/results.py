@@ -140,6 +140,20 @@ class TableDiff(_ClosableResult):
         """Removed and added rows that appear to be one edit, with the columns of `changed`."""
         return convert_frame(self._rows.read_inferred_pairs(), kind)
 
+    def partitions(self, kind: FrameKind = "polars") -> Any:
+        """Each partition that differs: its row counts, then each measure's total or mean."""
+        import polars as pl
+
+        counts = ("added", "changed", "removed", "left_row_count", "right_row_count")
+        partitions = self.profile.partitions if self.profile else []
+        columns = [pl.Series("partition", [p.value for p in partitions], pl.String)]
+        columns += [pl.Series(n, [getattr(p, n) for p in partitions], pl.Int64) for n in counts]
+        for name, total in self.profile.totals.items() if self.profile else ():
+            for side in ("left", "right"):
+                values = [getattr(p.totals.get(name), side, None) for p in partitions]
+                columns.append(pl.Series(f"{name} ({side} {total.statistic})", values, pl.Float64))
+        return convert_frame(pl.LazyFrame(columns), kind)
+
     def side_by_side(self, kind: FrameKind = "polars", *, where: str | None = None) -> Any:
         """All differing rows, or those of which either side meets `where`, old beside new."""
         return convert_frame(self._rows.read_side_by_side(where), kind)

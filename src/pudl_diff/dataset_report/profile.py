@@ -46,6 +46,28 @@ class Constant(ReportModel):
     of the values. `approximate` is within 1 part in 10,000, as in formats before 1.3.0."""
 
 
+class MeasureTotal(ReportModel):
+    """The sum or the mean of a measure's finite values on each side. Null if there is none."""
+
+    statistic: Literal["total", "mean"]
+    left: float | None
+    right: float | None
+    is_estimate: bool = False
+    """Whether `left` is from a sample of row groups. `right` adds all differing rows to it."""
+    has_non_finite: bool = False
+    """Whether NaN or infinite values were excluded."""
+
+
+class Coverage(ReportModel):
+    """How many of the examined rows have a value in a new column, and in which periods."""
+
+    value_count: int
+    row_count: int
+    is_sampled: bool = False
+    periods: tuple[str, str] | None = None
+    """The first and the last period that has a value."""
+
+
 class ColumnProfile(ReportModel):
     """How one column differs among the rows that share a key."""
 
@@ -73,6 +95,13 @@ class ColumnProfile(ReportModel):
     examples: list[Example] = []
     typical_difference: float | None = None
     """For numbers, the median of `|right - left|`."""
+    typical_relative_change: float | None = None
+    """For measures, the median of `|right - left| / |left|` where that is finite."""
+    largest_change: Example | None = None
+    """The cell that has `largest_difference`, among all rows."""
+    mean_change_size: float = 1
+    """The mean of `|right - left|` over the smaller magnitude, each at most 100. A change that has
+    no such ratio counts as 1. Columns are ranked by this times `changed`."""
     factor: Constant | None = None
     offset: Constant | None = None
     shift_seconds: Constant | None = None
@@ -139,6 +168,10 @@ class Partition(ReportModel):
     removed: int = 0
     is_new: bool = False
     """True for a year later than any on the left."""
+    left_row_count: int | None = None
+    right_row_count: int | None = None
+    totals: dict[str, MeasureTotal] = {}
+    """By measure. This and the row counts are absent where they would need too large a read."""
 
 
 class Minimap(ReportModel):
@@ -189,7 +222,10 @@ class TableProfile(ReportModel):
     column_kinds: dict[str, ValueKind]
     """Every column of either side: the right's in order, then the removed ones."""
     columns: list[ColumnProfile] = []
-    """The changed columns, most changed first."""
+    """The changed columns, the largest change first."""
+    totals: dict[str, MeasureTotal] = {}
+    """The changed measures over all compared rows, including the added and the removed."""
+    new_columns: dict[str, Coverage] = {}
     together: list[ColumnSet] = []
     """The most frequent sets of changed columns."""
     together_is_sampled: bool = False

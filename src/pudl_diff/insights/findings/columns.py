@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pudl_diff.dataset_report.profile import (
     ColumnContrast,
     ColumnProfile,
+    MeasureTotal,
     TableProfile,
     ValueKind,
     ValuePair,
@@ -72,6 +73,7 @@ def describe_column_changes(profile: TableProfile, rows: RowChanges) -> Iterator
     described = columns[:MAX_DESCRIBED_COLUMNS] + columns_with_pattern[:MAX_DESCRIBED_COLUMNS]
     for column in described:
         text = f"{format_label(column.name)}: {_describe_column(column, sum(rows))}"
+        text += _describe_total_suffix(profile, column.name)
         is_breaking = is_relabelled(column.name, column.kind, column.pairs, column.examined)
         yield (CATEGORY_RELABELLED if is_breaking else VALUES_CHANGED).create(text, [column.name])
     if counts := {column.name: column.changed for column in columns if column not in described}:
@@ -111,6 +113,7 @@ def describe_distribution_changes(profile: TableProfile, rows: RowChanges) -> It
     distributions = [distribution for distribution in profile.contrasts if distribution.unmatched]
     for distribution in distributions[:MAX_DESCRIBED_COLUMNS]:
         text = f"{format_label(distribution.name)}: {_describe_distribution(distribution)}{suffix}"
+        text += _describe_total_suffix(profile, distribution.name)
         yield DISTRIBUTION_CHANGED.create(text, [distribution.name])
     if names := [distribution.name for distribution in distributions[MAX_DESCRIBED_COLUMNS:]]:
         labels = format_list([format_label(name) for name in names])
@@ -234,7 +237,44 @@ def _describe_patterns(column: ColumnProfile) -> Iterator[tuple[int, str]]:
             yield column.examined - sum(pair.count for pair in listed_pairs), "other changes"
 
 
+def format_total(total: MeasureTotal) -> str:
+    """Format `total` like `total 1,000 → 901 (-9.9%)`."""
+    left, right = total.left, total.right
+    about = "about " * total.is_estimate
+    label = total.statistic + " of finite values" * total.has_non_finite
+    digits = 2 if total.is_estimate else 4
+    old, new = (
+        "none" if value is None else format_number(_round_estimate(value, total), digits)
+        for value in (left, right)
+    )
+    if left is None or right is None:
+        return f"{label} {about}{old} → {new}"
+    if math.isclose(left, right, rel_tol=1e-12):
+        return f"{label} {about}{old} before and after"
+    if not left:
+        return f"{label} {about}{old} → {new}"
+    percentage = f"{'+' if right > left else '-'}{format_percentage(abs(right - left), abs(left))}"
+    percentage = percentage.replace("+<", "up <").replace("-<", "down <")
+    values = f"{old} → {new}" if old != new else old if about else f"about {old}"
+    return f"{label} {about}{values} ({about}{percentage})"
+
+
+def _round_estimate(value: float, total: MeasureTotal) -> float:
+    return float(f"{value:.3g}") if total.is_estimate else value
+
+
+def _describe_total_suffix(profile: TableProfile, name: str) -> str:
+    return f"; {format_total(profile.totals[name])}" if name in profile.totals else ""
+
+
 def _describe_typical_change(column: ColumnProfile) -> str:
+    if column.changed > 1 and column.typical_relative_change and (cell := column.largest_change):
+        median = format_percentage(column.typical_relative_change, 1)
+        median += " in a sample" if column.is_sampled else ""
+        key = ", ".join(map(format_value, cell.key))
+        maximum = format_upper_bound(abs(column.largest_difference or 0), 4)
+        maximum += " where finite" if column.non_finite_count else ""
+        return f"typically by {median}, at most by {maximum} at ({key})"
     if column.changed > 1 and column.typical_difference and column.largest_difference:
         median = format_number(column.typical_difference, 4)
         median += " in a sample" if column.is_sampled else ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pudl_diff.dataset_report.profile import RowChange, TableProfile
 from pudl_diff.dataset_report.table import ColumnRename, SchemaDiffSummary, TableDiffReport
 from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
-from pudl_diff.utilities.formatting import format_count, format_list
+from pudl_diff.utilities.formatting import format_count, format_list, format_percentage
 from pudl_diff.utilities.labels import format_label, trim_common_prefix, truncate_middle
 
 COLUMN_RENAMED = FindingKind("column_renamed", Severity.BREAKING, "group")
@@ -56,7 +56,8 @@ def describe_schema_changes(
     ]
     for kind, verb, columns in unmatched:
         if names := [name for name in columns if name not in renamed]:
-            text = f"{format_count(len(names), 'column')} {verb}: {format_list(names)}"
+            labels = [name + _describe_coverage(profile, name) for name in names]
+            text = f"{format_count(len(names), 'column')} {verb}: {format_list(labels)}"
             yield kind.create(text, names)
     yield from _describe_type_changes(schema)
     for is_nullable, state in ((True, "now allowed"), (False, "no longer allowed")):
@@ -134,6 +135,16 @@ def summarize_schema_changes(table: TableDiffReport) -> list[str]:
         for prefix, names, suffix in changes
         if names
     ]
+
+
+def _describe_coverage(profile: TableProfile | None, name: str) -> str:
+    """Return a suffix such as ` (40.0% filled, 2020 to 2024)` for a new column, or else ""."""
+    if not (profile and (coverage := profile.new_columns.get(name))):
+        return ""
+    text = f"{format_percentage(coverage.value_count, coverage.row_count)} filled"
+    if coverage.periods:
+        text += f", {' to '.join(dict.fromkeys(coverage.periods))}"
+    return f" ({text}{', in a sample' * coverage.is_sampled})"
 
 
 def _get_renames(schema: SchemaDiffSummary, profile: TableProfile | None) -> list[ColumnRename]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from pudl_diff.dataset_report.profile import Partition, RowChange, TableProfile
 from pudl_diff.dataset_report.table import RowChanges, TableDiffReport
+from pudl_diff.insights.findings.columns import format_total
 from pudl_diff.utilities.formatting import format_count, format_percentage
 from pudl_diff.utilities.labels import MAX_LABEL_LENGTH, format_label
 from pudl_diff.views.charts.distinct_labels import build_distinct_labels
@@ -20,6 +21,8 @@ from pudl_diff.views.charts.overview import build_change_bars
 
 MAX_PARTITIONS = 40
 
+_MAX_PARTITION_BARS = 12
+_MAX_TOOLTIP_TOTALS = 5
 _MAX_TICK_LENGTH = 18
 _OTHER_PARTITIONS_LABEL = "all others"
 _ROW_CHANGES = ("added", "changed", "removed")
@@ -37,6 +40,7 @@ def build_table_figures(table: TableDiffReport, profile: TableProfile | None) ->
         figures += [
             _build_unmatched_value_bars(profile, rows),
             _build_partition_histogram(profile),
+            _build_partition_bars(profile),
             build_minimap_figure(table, profile),
         ]
     return [figure for figure in figures if figure]
@@ -143,6 +147,32 @@ def _build_partition_histogram(profile: TableProfile) -> Figure | None:
     return build_faceted_histogram(
         title, "Each kind of change has its own scale.", facets, names, ticks
     )
+
+
+def _build_partition_bars(profile: TableProfile) -> Figure | None:
+    sizes = {
+        p.value: (p.left_row_count or 0) + p.added
+        for p in profile.partitions
+        if p.left_row_count is not None
+    }
+    partitions = [p for p in profile.partitions if p.value in sizes]
+    if not partitions:
+        return None
+    by_size = sorted(partitions, key=lambda p: -(p.added + p.changed + p.removed))
+    partitions = [p for p in partitions if p in by_size[:_MAX_PARTITION_BARS]]
+    bars = []
+    for p, label in zip(partitions, _format_partitions(partitions, MAX_LABEL_LENGTH), strict=True):
+        counts = {kind: getattr(p, kind) for kind in _ROW_CHANGES}
+        counts = {"unchanged": max(sizes[p.value] - sum(counts.values()), 0)} | counts
+        note = f"{p.left_row_count:,} → {p.right_row_count:,} rows"
+        totals = [f"{format_label(n)}: {format_total(total)}" for n, total in p.totals.items()]
+        fractions = {k: compute_bar_fraction(n, sum(counts.values())) for k, n in counts.items()}
+        tooltip = "; ".join([f"{label}: {note}", *totals[:_MAX_TOOLTIP_TOTALS]])
+        bars.append(Bar(label, note, fractions, tooltip=tooltip))
+    caption = "Each bar is all rows of a partition, and its tooltip has the measures' totals."
+    if len(bars) < len(profile.partitions):
+        caption += f" These are the {len(bars)} partitions with the most differing rows."
+    return build_bar_figure("Partitions before and after", caption, bars)
 
 
 def _format_partitions(partitions: list[Partition], max_length: int) -> list[str]:
