@@ -30,6 +30,7 @@ from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.parquet.types import get_type_category
 from pudl_diff.utilities.arrays import FloatArray, Mask
 from pudl_diff.utilities.concurrency import Commit, combine_commits
+from pudl_diff.utilities.geometry import format_wkb_text
 
 _MAX_EXAMPLES = 5
 _MAX_TEXT_LENGTH = 200
@@ -57,13 +58,14 @@ def get_value_kind(*dtypes: Any) -> ValueKind:
 
 def format_values(values: pl.Series) -> list[str | None]:
     """Format `values` as strings, truncating long ones."""
-    return [_truncate_text(text) for text in cast_to_text(values)]
+    return [_truncate_text(_shorten_geometry(text)) for text in cast_to_text(values)]
 
 
 def _format_pairs(left: pl.Series, right: pl.Series) -> list[tuple[str | None, str | None]]:
     """Format aligned values as strings, truncated so that their first difference remains."""
     pairs = []
-    for left_text, right_text in zip(cast_to_text(left), cast_to_text(right), strict=True):
+    for pair in zip(cast_to_text(left), cast_to_text(right), strict=True):
+        left_text, right_text = map(_shorten_geometry, pair)
         texts = [left_text or "", right_text or ""]
         prefix_length = len(os.path.commonprefix(texts))
         is_truncated = max(map(len, texts)) > _MAX_TEXT_LENGTH
@@ -73,6 +75,10 @@ def _format_pairs(left: pl.Series, right: pl.Series) -> list[tuple[str | None, s
         else:
             pairs.append((_truncate_text(left_text), _truncate_text(right_text)))
     return pairs
+
+
+def _shorten_geometry(text: str | None) -> str | None:
+    return format_wkb_text(text) if text and len(text) > _MAX_TEXT_LENGTH else text
 
 
 def _truncate_text(text: str | None) -> str | None:

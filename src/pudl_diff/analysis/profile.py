@@ -18,6 +18,7 @@ from pudl_diff.analysis.columns import (
     profile_column,
 )
 from pudl_diff.analysis.distribution import PartitionCounts, PositionHistogram
+from pudl_diff.analysis.geometry import measure_geometry_change
 from pudl_diff.analysis.hashing import ColumnChecksums, ColumnHasher
 from pudl_diff.analysis.pairing.inference import FileIndexLookup, PairInference
 from pudl_diff.analysis.roles import choose_partition_column
@@ -232,7 +233,7 @@ class Profiler:
         )
         keys = [sample[RIGHT_PREFIX + key_column][rows] for key_column in self._comparison.spec.key]
         matched_row_count = counts.changed + counts.unchanged
-        return profile_column(
+        profile = profile_column(
             name,
             self._totals[name],
             counts.changed_by_column[name],
@@ -240,6 +241,8 @@ class Profiler:
             values,
             keys,
         )
+        types = [self._comparison.tables[side].column_types[name].logical_type for side in SIDES]
+        return profile.model_copy(update={"geometry": measure_geometry_change(*values, types)})
 
     def _count_column_sets(self, sample: pl.DataFrame, names: list[str]) -> list[ColumnSet]:
         mask_columns = [DIFFERS_PREFIX + name for name in names]

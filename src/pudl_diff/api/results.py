@@ -28,6 +28,7 @@ from pudl_diff.views.text.terminal import format_report
 if TYPE_CHECKING:
     import polars as pl
 
+    from pudl_diff.insights.entities import AffectedEntity
     from pudl_diff.report_directory.row_reader import DifferingRows
 
 type FrameKind = Literal["polars", "lazy", "pandas"]
@@ -140,6 +141,10 @@ class TableDiff(_ClosableResult):
         """Removed and added rows that appear to be one edit, with the columns of `changed`."""
         return convert_frame(self._rows.read_inferred_pairs(), kind)
 
+    def crosswalk(self, kind: FrameKind = "polars") -> Any:
+        """Inferred old and new ids and labels: `column`, `parent`, `left`, `right`, `row_count`."""
+        return convert_frame(self._saved.read_crosswalk(self.profile), kind)
+
     def partitions(self, kind: FrameKind = "polars") -> Any:
         """Each partition that differs: its row counts, then each measure's total or mean."""
         import polars as pl
@@ -216,8 +221,18 @@ class DatasetDiff(_ClosableResult, Mapping[str, TableDiff]):
 
     @property
     def origins(self) -> list[str]:
-        """The changed tables that have no changed ancestor. Empty without lineage."""
+        """The changed tables with no ancestor that can cause their change (inferred)."""
         return list(self._explanation.graph.origins)
+
+    @property
+    def tables_without_lineage(self) -> list[str]:
+        """The changed, dropped and new tables that the lineage lacks. Empty without lineage."""
+        return list(self._explanation.graph.missing_tables)
+
+    @property
+    def affected_entities(self) -> list[AffectedEntity]:
+        """The plants, utilities and other entities with differing rows, most affected first."""
+        return self._explanation.entities
 
     @property
     def missing_files(self) -> list[str]:

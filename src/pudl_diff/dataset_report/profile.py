@@ -4,6 +4,9 @@ from typing import Literal
 
 from pudl_diff.config.rules import ReportModel
 from pudl_diff.dataset_report.anomalies import AnomalyEvidence
+from pudl_diff.dataset_report.geometry import GeometryChange
+from pudl_diff.dataset_report.mappings import InferredMapping
+from pudl_diff.dataset_report.scope import ChangeScope
 from pudl_diff.dataset_report.table import ColumnRename, RelativePath
 
 type RowChange = Literal["added", "changed", "removed"]
@@ -105,6 +108,8 @@ class ColumnProfile(ReportModel):
     factor: Constant | None = None
     offset: Constant | None = None
     shift_seconds: Constant | None = None
+    geometry: GeometryChange | None = None
+    """For WKB values, their types and how far they moved."""
     case_only: int = 0
     space_only: int = 0
     normalization_only: int = 0
@@ -235,6 +240,13 @@ class TableProfile(ReportModel):
     other_columns_match: bool = False
     """Whether the removed and added rows are known to be equal without `differing_columns`."""
     inferred_pairs: InferredPairs | None = None
+    mappings: list[InferredMapping] = []
+    """Renumbered ids, recoded labels, shifted keys and swapped columns."""
+    crosswalk_path: RelativePath | None = None
+    """A Parquet file of the renumbered and recoded columns: `column`, `parent`, `left` and `right`
+    as text, and `row_count`."""
+    scope: ChangeScope = ChangeScope()
+    """Empty before version 1.4.0."""
     renames: list[Rename] = []
     """Only in formats before 1.3.0, which added `renamed_columns` to the schema diff."""
     anomalies: list[AnomalyEvidence] = []

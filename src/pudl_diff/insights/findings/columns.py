@@ -18,8 +18,10 @@ from pudl_diff.insights.findings.constants import (
     format_number,
     format_upper_bound,
 )
+from pudl_diff.insights.findings.geometry import describe_geometry_change
 from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
 from pudl_diff.utilities.formatting import format_count, format_list, format_percentage
+from pudl_diff.utilities.geometry import format_wkb_text
 from pudl_diff.utilities.labels import (
     describe_normalization,
     expose_difference,
@@ -125,7 +127,7 @@ def format_value(text: str | None, kind: ValueKind | None = None) -> str:
     """Format a cell value for a sentence: truncated, and quoted if `kind` is `text`."""
     if text is None:
         return "null"
-    text = truncate_middle(text, _MAX_VALUE_LENGTH)
+    text = truncate_middle(text if kind == "text" else format_wkb_text(text), _MAX_VALUE_LENGTH)
     return f'"{text}"' if kind == "text" or needs_quotes(text) else text
 
 
@@ -173,6 +175,8 @@ def list_change_clauses(column: ColumnProfile) -> list[str]:
         return description if count == column.changed else f"{description} in {count:,}"
 
     clauses = [append_extent(*pattern) for pattern in _describe_patterns(column)]
+    if column.geometry:
+        clauses = [describe_geometry_change(column.geometry, is_sampled=column.is_sampled)]
     aspect_counts = {
         "case": column.case_only,
         "white space": column.space_only,

@@ -57,12 +57,12 @@ class GroupSummary:
     @classmethod
     def from_group(cls, group: ChangeGroup, report: PudlDiffReport, graph: ChangeGraph) -> Self:
         """Describe `group`, which belongs to `report`."""
-        origins = graph.find_group_origins(group.row_counts)
+        origins = graph.find_group_origins(group.row_counts, group.columns)
         by_size = sorted(group.row_counts, key=lambda name: (-group.row_counts[name], name))
         tables = list(dict.fromkeys([*(origin.table for origin in origins), *by_size]))
         is_expected = all(report.tables[name].status == "expected" for name in tables)
         details = list(_describe_origins(origins))
-        if origins and (names := [name for name in tables if name not in graph.parents]):
+        if names := [name for name in tables if name in graph.missing_tables]:
             details.append(f"Not in the lineage: {format_list(names, 2)}")
         details += _describe_inferences(group, report)
         histories = {
