@@ -22,6 +22,18 @@ _IDENTIFIER_SUFFIXES = {
     *("code", "codes", "key", "no", "nr", "num", "number", "serial", "account", "ein", "duns"),
     *("zip", "postcode", "phone", "date", "timestamp", "epoch"),
 }
+_GENERIC_IDENTIFIER_WORDS = {
+    "id",
+    "identifier",
+    "uid",
+    "uuid",
+    "guid",
+    "key",
+    "no",
+    "num",
+    "number",
+}
+_NAME_WORDS = {"name", "title", "label"}
 _EXACT_TYPES = ("integer", "string", "year", "date", "datetime")
 _CATEGORY_WORDS = {"code", "type", "status", "state", "category", "class", "kind", "source", "fuel"}
 _CALENDAR_WORDS = {"year", "yr", "quarter", "qtr", "month", "week", "day", "hour"}
@@ -205,3 +217,29 @@ def has_identifier_name(name: str) -> bool:
         or words[-1] in _IDENTIFIER_SUFFIXES
         or bool(_JOINED_ID_PATTERN.fullmatch(words[-1]))
     )
+
+
+def get_identifier_stem(name: str) -> list[str]:
+    """Return the words that say what a column identifies: `plant` and `eia` in `plant_id_eia`."""
+    return [word for word in split_words(name) if word not in _GENERIC_IDENTIFIER_WORDS]
+
+
+def find_name_column(identifier: str, names: Sequence[str], *, is_key: bool = False) -> str | None:
+    """Return the one of `names` that names what the column `identifier` identifies, or None.
+
+    That is one such as `plant_name` for `plant_id_eia`. If `is_key`, the table lists these
+    entities, so a plain `name` also matches, and for a plain `id` the only column of names does.
+    """
+    stem = get_identifier_stem(identifier)
+    stems = {
+        name: [word for word in words if word not in _NAME_WORDS]
+        for name in names
+        if name != identifier and _NAME_WORDS.intersection(words := split_words(name))
+    }
+    matches = [
+        name
+        for name, words in stems.items()
+        if (words[:1] == stem[:1] and {*words} <= {*stem})
+        or (is_key and (not words or (not stem and len(stems) == 1)))
+    ]
+    return max(matches, key=lambda name: len(stems[name]), default=None)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pudl_diff.dataset_report.profile import TableProfile
 from pudl_diff.errors import PudlDiffError
 from pudl_diff.insights.anomalies import AnomalySummary, list_table_anomalies, merge_anomalies
+from pudl_diff.insights.entities import AffectedEntity, list_affected_entities
 from pudl_diff.insights.findings import Finding, list_findings
 from pudl_diff.insights.findings.columns import CATEGORY_RELABELLED
 from pudl_diff.insights.findings.model import FindingKind, Severity, sort_findings
@@ -73,7 +74,10 @@ class Explanation:
     @cached_property
     def graph(self) -> ChangeGraph:
         """The changed part of the lineage."""
-        return ChangeGraph.from_report(self.saved.report)
+        profiles = {}
+        with suppress(PudlDiffError):  # `findings` raises the error of an unreadable profile
+            profiles = self._profiles
+        return ChangeGraph.from_report(self.saved.report, profiles)
 
     @cached_property
     def table_anomalies(self) -> list[AnomalySummary]:
@@ -99,6 +103,11 @@ class Explanation:
         return sorted(
             groups, key=lambda g: (g.status == "expected", g.group.severity, g.history_rank)
         )
+
+    @cached_property
+    def entities(self) -> list[AffectedEntity]:
+        """The entities that have differing rows in any table, the most affected first."""
+        return list_affected_entities(self.saved.report, self._profiles)
 
     @cached_property
     def findings(self) -> dict[str, list[Finding]]:
@@ -286,11 +295,8 @@ class Explanation:
         )
 
     def _describe_lineage(self, name: str) -> Iterator[Finding]:
-        parents = self.graph.parents.get(name)
-        if parents:
-            yield CHANGED_ANCESTOR.create(f"Descends from the changed {format_list(parents, 3)}")
-        elif parents is not None and len(self.graph.parents) > 1:
-            yield ORIGIN.create("Origin (inferred from lineage): no compared ancestor changed")
+        if text := self.graph.describe_table(name):
+            yield (CHANGED_ANCESTOR if self.graph.parents.get(name) else ORIGIN).create(text)
 
 
 def _describe_rename(entry: TableSummary) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ from pudl_diff.insights.findings.columns import (
     describe_distribution_changes,
     format_value,
 )
+from pudl_diff.insights.findings.concentration import describe_concentration
+from pudl_diff.insights.findings.mappings import apply_mappings
 from pudl_diff.insights.findings.model import Finding, FindingKind, Severity, sort_findings
 from pudl_diff.insights.findings.omissions import describe_omissions
 from pudl_diff.insights.findings.pairs import are_most_rows_paired, describe_inferred_pairs
@@ -72,7 +74,7 @@ def list_findings(
             for warning in table.warning_details
         ),
     ]
-    return sort_findings(findings)
+    return sort_findings(apply_mappings(findings, profile.mappings if profile else []))
 
 
 def describe_table_changes(
@@ -98,13 +100,17 @@ def _describe_row_changes(
         return
     if rows.removed:
         text = f"{format_count(rows.removed, 'row')} removed"
-        text += _describe_partitions(profile, "removed")
-        if profile and profile.removed_keys:
+        text += _describe_location(profile, "removed", rows.removed)
+        if (
+            profile
+            and profile.removed_keys
+            and not describe_concentration(profile, "removed", rows.removed)
+        ):
             text += f", such as ({', '.join(map(format_value, profile.removed_keys[0]))})"
         yield ROWS_REMOVED.create(text)
     if rows.added:
-        text = f"{format_count(rows.added, 'row')} added{_describe_partitions(profile, 'added')}"
-        yield ROWS_ADDED.create(text)
+        text = f"{format_count(rows.added, 'row')} added"
+        yield ROWS_ADDED.create(text + _describe_location(profile, "added", rows.added))
     pairs = profile.inferred_pairs if profile else None
     if profile and pairs:
         yield from describe_inferred_pairs(pairs, rows, has_key=bool(profile.key))
@@ -114,7 +120,7 @@ def _describe_row_changes(
     elif rows.changed:
         percentage = format_percentage(rows.changed, sum(rows))
         text = f"{format_count(rows.changed, 'row')} changed ({percentage})"
-        yield ROWS_CHANGED.create(text + _describe_partitions(profile, "changed"))
+        yield ROWS_CHANGED.create(text + _describe_location(profile, "changed", rows.changed))
         yield from describe_column_changes(profile, rows)
     else:
         yield from describe_differing_columns(profile)
@@ -132,9 +138,24 @@ def _describe_row_changes(
         )
 
 
-def _describe_partitions(profile: TableProfile | None, change: RowChange) -> str:
+def _describe_location(profile: TableProfile | None, change: RowChange, row_count: int) -> str:
+    """Return a suffix on where the rows of kind `change` are.
+
+    A concentration replaces the partitions, unless they are few and of another column.
+    """
+    if profile is None:
+        return ""
+    concentration = describe_concentration(profile, change, row_count)
+    columns = [c.column for c in profile.scope.concentrations if c.change == change]
+    count = sum(bool(getattr(partition, change)) for partition in profile.partitions)
+    if concentration and (count > _MAX_NAMED_PARTITIONS or profile.partition_by in columns):
+        return concentration
+    return _describe_partitions(profile, change) + concentration
+
+
+def _describe_partitions(profile: TableProfile, change: RowChange) -> str:
     """Return a suffix that names the partitions with rows of kind `change`, or "" if unknown."""
-    if profile is None or profile.other_partitions:
+    if profile.other_partitions:
         return ""
     partitions = [partition for partition in profile.partitions if getattr(partition, change)]
     if not partitions:

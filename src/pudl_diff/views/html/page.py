@@ -72,12 +72,14 @@ def render_html_files(saved: SavedReport) -> FileContents:
     from pudl_diff.views.html import fragments
     from pudl_diff.views.html.details import build_detail_scripts, serialize_figure
     from pudl_diff.views.html.row_data import build_row_script, get_row_script_path
+    from pudl_diff.views.html.shared_changes import render_shared_changes
 
     report, explanation = saved.report, saved.get_view(Explanation)
     entries = explanation.summary.tables
-    groups, findings = [], {}
+    shared_changes, findings = "", {}
     with suppress(PudlDiffError):  # the table with the corrupt profile shows the error
-        groups, findings = explanation.groups, explanation.findings
+        findings = explanation.findings
+        shared_changes = str(render_shared_changes(explanation))
     names = [entry.name for entry in entries if entry.report]
     table_scripts = list(build_detail_scripts(saved, names, findings))
     data_scripts = {
@@ -90,7 +92,7 @@ def render_html_files(saved: SavedReport) -> FileContents:
                 }
                 for anomaly, figure in list_anomaly_figures(explanation.anomalies)
             ],
-            "groups": groups and str(fragments.render_template("groups.html", groups=groups)),
+            "groups": shared_changes,
             "history": serialize_history(saved),
         }.items()
         if data
@@ -102,11 +104,12 @@ def render_html_files(saved: SavedReport) -> FileContents:
         entries=entries,
         verdict=fragments.render_verdict(report),
         provenance=fragments.render_provenance(report),
-        lineage=explanation.graph.parents
+        lineage=(explanation.graph.parents or explanation.graph.missing_tables)
         and fragments.render_template(
             "lineage.html",
             layout=compute_lineage_layout(explanation.graph.parents),
             entries={entry.name: entry for entry in entries},
+            missing_tables=explanation.graph.missing_tables,
             row_height=ROW_HEIGHT,
         ),
         notices=explanation.warnings,

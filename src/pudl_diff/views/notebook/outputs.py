@@ -26,6 +26,7 @@ from pudl_diff.views.charts.specs import altair_chart, apply_theme
 from pudl_diff.views.charts.table import build_table_figures
 from pudl_diff.views.detail import TableDetail, count_differing_rows
 from pudl_diff.views.html import fragments
+from pudl_diff.views.html.shared_changes import render_shared_changes
 from pudl_diff.views.notebook.form import parse_group_mapping
 
 _MAX_GRID_CELLS = 200_000
@@ -85,14 +86,12 @@ def render_overview(explanation: Explanation) -> mo.Html:
 
 
 def render_change_groups(explanation: Explanation) -> mo.Html | None:
-    """Render the changes that several tables share, or return None if there are none."""
+    """Render the shared changes and the affected entities, or return None if there are none."""
     try:
-        groups = explanation.groups
+        html = render_shared_changes(explanation)
     except PudlDiffError as error:
         return render_note(f"Changes are not grouped across tables. {format_error(error)}")
-    return (
-        wrap_fragment(fragments.render_template("groups.html", groups=groups)) if groups else None
-    )
+    return wrap_fragment(html) if html else None
 
 
 def render_table_list(explanation: Explanation) -> mo.Html | None:

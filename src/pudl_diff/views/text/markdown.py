@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from pudl_diff.insights.anomalies import AnomalySummary
+from pudl_diff.insights.entities import describe_prominent_entities
 from pudl_diff.insights.explanation import Explanation, Section
 from pudl_diff.insights.groups.summary import GroupSummary, list_section_details
 from pudl_diff.insights.summary import (
@@ -118,6 +119,8 @@ def _render_overview(explanation: Explanation) -> Iterator[str]:
         identical_count = totals.identical_table_count
         yield f"- **Tables:** {totals.table_count:,} compared, {identical_count:,} identical"
         yield f"- **Rows:** {totals.left_row_count:,} → {totals.right_row_count:,} ({row_counts})"
+    for text in describe_prominent_entities(explanation.entities):
+        yield f"- **Affected:** {escape_markdown(text)}"
     for heading, names in (summary.exclusions | {"Matched nothing": report.unused_rules}).items():
         if names:
             yield f"- **{heading}:** {escape_markdown(format_list(names, _MAX_NAMED_TABLES))}"

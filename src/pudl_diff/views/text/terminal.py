@@ -7,6 +7,7 @@ from rich.text import Text
 
 from pudl_diff.dataset_report.table import SizeComparison, TableDiffReport
 from pudl_diff.insights.anomalies import AnomalySummary
+from pudl_diff.insights.entities import describe_prominent_entities
 from pudl_diff.insights.explanation import Explanation
 from pudl_diff.insights.groups.summary import list_section_details
 from pudl_diff.insights.summary import (
@@ -100,6 +101,10 @@ def _render_lines(saved: SavedReport, console: Console, verbose: bool) -> Iterat
             texts = _list_table_details(explanation, section.name, verbose)
         for text in texts:
             yield from wrap_text("  - ", text)
+    if entity_lines := describe_prominent_entities(explanation.entities):
+        yield Text()
+        for index, text in enumerate(entity_lines):
+            yield from wrap_text(" " * len("Affected: ") if index else "Affected: ", text)
     if not verbose and explanation.notes:
         yield Text()
         for note in explanation.notes:
