@@ -11,7 +11,7 @@ def render_shared_changes(explanation: Explanation) -> Markup:
     groups = explanation.groups
     entities = [e for e in explanation.entities if e.name or len(e.row_counts) > 1]
     parts = [
-        groups and render_template("groups.html", groups=groups),
-        entities and render_template("entities.html", entities=entities),
+        render_template("groups.html", groups=groups) if groups else "",
+        render_template("entities.html", entities=entities) if entities else "",
     ]
-    return Markup().join(filter(None, parts))
+    return Markup().join(parts)
