@@ -9,6 +9,7 @@ from pathlib import Path
 from pudl_diff.analysis.anomalies.declarations import DeclarationChecker
 from pudl_diff.analysis.anomalies.detection import find_anomalies
 from pudl_diff.analysis.anomalies.update import TableUpdate
+from pudl_diff.analysis.mappings.search import find_mappings, revise_anomalies
 from pudl_diff.analysis.profile import Profiler
 from pudl_diff.analysis.roles import infer_roles
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
@@ -22,6 +23,7 @@ from pudl_diff.engine import SIDES, RowCounts, Side, TableComparison
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.table import Table
 from pudl_diff.report_directory.layout import (
+    get_crosswalk_path,
     get_pairs_path,
     get_profile_path,
     get_row_file_path,
@@ -162,6 +164,14 @@ def find_differences(
         task.right_created,
     )
     evidence, result.anomaly_error = find_anomalies(update, sink.checker.detect_violations)
+    mappings, crosswalk = find_mappings(update)
+    evidence = revise_anomalies(evidence, mappings)
+    profile = profile.model_copy(update={"mappings": mappings})
+    if crosswalk is not None:
+        name = get_crosswalk_path(task.name)
+        files[name] = path = comparison.scratch_directory / "crosswalk.parquet"
+        crosswalk.write_parquet(path)
+        profile = profile.model_copy(update={"crosswalk_path": name})
     result.anomalies = [anomaly.to_anomaly() for anomaly in evidence]
     profile = profile.model_copy(update={"anomalies": evidence, "anomaly_notes": update.notes})
     result.warnings = list(sink.profiler.rules.iter_warnings())

@@ -36,14 +36,11 @@ class InferredMapping(ReportModel):
     """Old ids that are the most frequent old id of several new ids."""
     regrouped_row_count: int = 0
     """Rows that changed group: a one-to-one renumbering does not explain their new id."""
+    regrouped_id_count: int = 0
+    """Old ids that were merged into another, or split."""
     explained_columns: list[str] = []
     """The columns in which the mapping explains nearly every difference."""
     residual_counts: tuple[int, int] | None = None
     """For a key, the left and the right rows that have no equal row after all mappings."""
     residual_keys: tuple[list[list[str | None]], list[list[str | None]]] = ([], [])
     """The keys of the first of those rows, as each side stores them."""
-
-    @property
-    def has_crosswalk(self) -> bool:
-        """Whether the table's crosswalk file has rows for this mapping."""
-        return self.kind in ("renumbered", "recoded")

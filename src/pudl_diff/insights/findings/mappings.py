@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from pudl_diff.dataset_report.mappings import InferredMapping
-from pudl_diff.insights.findings.columns import format_transition, format_value
+from pudl_diff.insights.findings.columns import VALUES_CHANGED, format_transition, format_value
 from pudl_diff.insights.findings.model import Finding, FindingKind, Severity
 from pudl_diff.utilities.formatting import format_count, format_list
 from pudl_diff.utilities.labels import format_label
 
 IDS_RENUMBERED = FindingKind("ids_renumbered", Severity.BREAKING)
-LABELS_RECODED = FindingKind("labels_recoded", Severity.BREAKING)
+LABELS_RECODED = FindingKind("labels_recoded", Severity.BREAKING, "group")
 KEY_SHIFTED = FindingKind("key_shifted", Severity.BREAKING)
 RESIDUAL_ROWS = FindingKind("residual_rows", Severity.BREAKING)
 
@@ -26,11 +26,11 @@ def apply_mappings(findings: list[Finding], mappings: Sequence[InferredMapping])
     def is_explained(finding: Finding) -> bool:
         if key_mapping and key_mapping.explained_columns and finding.kind in _ROW_KINDS:
             return True
-        is_about_values = finding.kind.severity in (Severity.BREAKING, Severity.REVISION)
-        is_schema_change = finding.kind.startswith(("column_", "columns_", "type_", "dtype_"))
+        is_about_values = (
+            finding.kind.severity == Severity.REVISION or finding.kind == VALUES_CHANGED
+        )
         return (
             is_about_values
-            and not is_schema_change
             and bool(finding.columns)
             and explained_columns.issuperset(finding.columns)
         )
@@ -51,6 +51,7 @@ def describe_mapping(mapping: InferredMapping) -> str:
     """Return the sentence of a renumbering, a recoding or a shift."""
     rows = format_count(mapping.row_count, "row")
     parent = format_label(mapping.parent_column or "")
+    scope = "" if mapping.parent_column is None else f" within each {parent}"
     if mapping.shift_seconds is not None:
         text = f"shifted {_format_shift(mapping.shift_seconds)} in {rows}"
         if mapping.parent_column is not None:
@@ -58,12 +59,13 @@ def describe_mapping(mapping: InferredMapping) -> str:
             text += f", only for {parent} {values}"
     elif mapping.kind == "recoded":
         pairs = [format_transition(left, right, "text") for left, right in mapping.examples]
-        text = f"recoded in {rows}: {', '.join(pairs)}"
+        text = f"recoded{scope} in {rows}: {', '.join(pairs)}"
         if omitted_count := mapping.value_count - len(pairs):
             text += f" and {omitted_count:,} more"
     else:
-        scope = "" if mapping.parent_column is None else f" within each {parent}"
         text = f"{format_count(mapping.value_count, 'id')} renumbered{scope} in {rows}"
+        if not mapping.value_count:
+            text = f"regrouped{scope}"
         if mapping.is_key:
             text += f", such as {format_transition(*mapping.examples[0], 'number')}"
         else:

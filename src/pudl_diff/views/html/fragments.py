@@ -95,6 +95,8 @@ def render_table(
         for file, text in describe_row_files(report, detail.name)
         if base_url is not None
     ]
+    if base_url is not None and detail.profile and (path := detail.profile.crosswalk_path):
+        row_files.append(links.build_file_link("Crosswalk of old and new ids", path, base_url))
     return render_template(
         "table.html",
         name=detail.name,
