@@ -10,6 +10,7 @@ from support.report_fixtures import build_report, write_dataset
 from support.tables import write_table
 
 from pudl_diff import compare_datasets
+from pudl_diff.comparison import table_renames
 from pudl_diff.comparison.unmatched_tables import UnmatchedTableReader
 from pudl_diff.insights.summary import ReportSummary, format_headline
 from pudl_diff.views.charts.overview import build_overview_figures
@@ -200,3 +201,49 @@ def test_renamed_table_counts_once(tmp_path):
     with compare_datasets(tmp_path / "old", tmp_path / "new") as diff:
         assert diff.report.renamed_tables
         assert build_overview_figures(diff.report)[0].title == "1 table differs"
+
+
+def build_plants(seed, row_count=300):
+    generator = np.random.default_rng(seed)
+    return pl.DataFrame(
+        {
+            "plant_id": range(row_count),
+            "plant_name": [f"plant {index}" for index in range(row_count)],
+            "fuel": generator.choice(["coal", "gas", "oil"], row_count),
+            "capacity": generator.random(row_count),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "change"),
+    [
+        (pl.all(), pl.col("fuel").str.to_uppercase()),
+        (pl.all(), pl.col("fuel").replace({"coal": "gas", "gas": "coal"})),
+        (pl.all(), pl.col("plant_name").str.to_uppercase()),
+        (pl.all(), pl.col("plant_id") + 1000),
+        (pl.all(), pl.col("capacity") * 1000),
+        (["plant_id", "fuel"], pl.col("fuel").str.to_uppercase()),
+    ],
+)
+def test_rename_is_inferred_despite_a_column_changed_in_every_row(tmp_path, columns, change):
+    frame = build_plants(0).select(columns)
+    right = {"new": frame.with_columns(change).reverse(), "other": build_plants(1).select(columns)}
+    saved = compare_frames(tmp_path, {"old": frame}, right, key=())
+    assert list_renames(saved) == [("old", "new", True)]
+    assert saved.report.verdict == "fail"
+
+
+@pytest.mark.parametrize("excluded", [[], ["fuel"], ["capacity"], ["capacity", "plant_name"]])
+def test_unrelated_tables_about_the_same_entities_are_not_renamed(tmp_path, excluded):
+    left, right = (build_plants(seed).drop(excluded) for seed in (0, 1))
+    assert count_table_renames(tmp_path, left, right) == 0
+
+
+def test_number_of_compared_pairs_is_linear(tmp_path, monkeypatch):
+    calls, score_rows = [], table_renames._score_rows
+    monkeypatch.setattr(table_renames, "_score_rows", lambda *a: calls.append(a) or score_rows(*a))
+    left, right = ({f"{p}{i}": build_frame(i) for i in range(20)} for p in ("old", "new"))
+    saved = compare_frames(tmp_path, left, right)
+    assert sorted(list_renames(saved)) == sorted((f"old{i}", f"new{i}", True) for i in range(20))
+    assert len(calls) == 20

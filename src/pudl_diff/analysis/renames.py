@@ -4,9 +4,9 @@ Each sample keeps the entries with the smallest hashes, so both sides sample the
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
-from itertools import product
+from itertools import batched, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.parquet.types import get_type_category
 from pudl_diff.utilities.arrays import FloatArray, Hashes, Mask
+from pudl_diff.utilities.candidates import find_candidate_pairs
 
 _SAMPLE_SIZE = 2048
 _MIN_AGREEMENT = 0.6
@@ -30,6 +31,8 @@ _MIN_DISTINCT_VALUES = 10
 _MAX_CATEGORY_COUNT = 500
 _MIN_VALUE_OVERLAP = 0.9
 _MIN_NAME_SIMILARITY = 0.6
+_MAX_EXHAUSTIVE_COLUMNS = 8
+_TOKEN_COUNT = 24
 
 
 class _Sample(NamedTuple):
@@ -98,7 +101,7 @@ def infer_value_renames(
     left, right = (_collect_samples(comparison, side, candidates[side], specs) for side in SIDES)
     row_counts = [comparison.tables[side].row_count for side in SIDES]
     evidence = {}
-    for old, new in product(*candidates.values()):
+    for old, new in _list_candidate_pairs(candidates, left, right):
         paired = (_pair_rows(left[spec, old], right[spec, new], row_counts) for spec in row_specs)
         if pairs := max(filter(None, paired), key=lambda pair: len(pair[0].keys), default=None):
             evidence[old, new] = _compare_paired_values(*pairs)
@@ -111,6 +114,51 @@ def infer_value_renames(
     return _select_pairs(evidence)
 
 
+def _list_candidate_pairs(
+    candidates: Mapping[Side, Collection[str]], left: _Samples, right: _Samples
+) -> Iterable[tuple[str, str]]:
+    """Return a number of pairs that is linear in the number of columns."""
+    old_names, new_names = candidates.values()
+    if min(len(old_names), len(new_names)) <= _MAX_EXHAUSTIVE_COLUMNS:
+        return product(old_names, new_names)
+    tokens: list[dict[str, list[Hashable]]] = []
+    for names, samples in ((old_names, left), (new_names, right)):
+        tokens.append({name: [] for name in names})
+        for (spec, name), sample in samples.items():
+            tokens[-1][name] += _list_tokens(sample, spec)
+    pairs = set(find_candidate_pairs(*tokens, max_candidates=2))
+    # Columns with equal values share every token, so only their names can pair them.
+    name_tokens = (
+        {name: [(_normalize_name(name),), *_list_trigrams(name)] for name in names}
+        for names in (old_names, new_names)
+    )
+    return sorted(pairs.union(find_candidate_pairs(*name_tokens, max_candidates=1)))
+
+
+def _list_tokens(sample: _Sample, spec: _SampleSpec) -> list[Hashable]:
+    """Return hashes that a column shares with one of equal or proportional values."""
+    if spec.includes_value:
+        return list(sample.keys[:_TOKEN_COUNT].tolist())
+    cells = sample.keys + sample.value_hashes
+    # The most frequent value is in many columns. The others identify this one.
+    values, counts = np.unique(sample.value_hashes, return_counts=True)
+    is_rare = sample.value_hashes != (values[counts.argmax()] if len(values) else 0)
+    rare_cells = cells[is_rare][: _TOKEN_COUNT + 1]
+    # Runs of cells identify a column with few distinct values.
+    runs = [tuple(run) for run in batched(rare_cells.tolist(), 6, strict=False)]
+    # The ratio of two rows does not depend on the unit.
+    is_usable = np.isfinite(sample.numbers) & (sample.numbers != 0)
+    keys, numbers = (array[is_usable][:_TOKEN_COUNT] for array in (sample.keys, sample.numbers))
+    log_ratios = np.diff(np.log(np.abs(numbers))).round(2)
+    ratios = zip(keys[1:].tolist(), log_ratios.tolist(), strict=True)
+    return [int(cells.sum()), *rare_cells.tolist(), *runs, *ratios]
+
+
+def _list_trigrams(name: str) -> list[str]:
+    text = f"^{_normalize_name(name)}$"
+    return [text[index : index + 3] for index in range(len(text) - 2)]
+
+
 def _select_pairs(evidence: Mapping[tuple[str, str], _Evidence]) -> list[ColumnRename]:
     """Choose one-to-one pairs: equal values before proportional ones, then the closest names."""
 
@@ -119,10 +167,13 @@ def _select_pairs(evidence: Mapping[tuple[str, str], _Evidence]) -> list[ColumnR
         return factor is not None, -round(agreement, 2), -_compare_names(*names)
 
     renames: list[ColumnRename] = []
-    for old, new in sorted(evidence, key=get_rank):
-        agreement, factor = evidence[old, new]
-        is_free = all(old != rename.left and new != rename.right for rename in renames)
-        if agreement >= _MIN_AGREEMENT and is_free:
+    paired_left, paired_right = set(), set()
+    supported = (names for names in evidence if evidence[names].agreement >= _MIN_AGREEMENT)
+    for old, new in sorted(supported, key=get_rank):
+        if old not in paired_left and new not in paired_right:
+            paired_left.add(old)
+            paired_right.add(new)
+            factor = evidence[old, new].factor
             renames.append(ColumnRename(left=old, right=new, is_inferred=True, factor=factor))
     return renames
 
@@ -268,5 +319,9 @@ def _compare_value_sets(
 
 def _compare_names(left: str, right: str) -> float:
     """Return the similarity of two names from 0 to 1, ignoring case and punctuation."""
-    left, right = (re.sub(r"[\W_]", "", name).lower() for name in (left, right))
-    return SequenceMatcher(None, left, right).ratio()
+    left, right = _normalize_name(left), _normalize_name(right)
+    return 1 if left == right else SequenceMatcher(None, left, right).ratio()
+
+
+def _normalize_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()

@@ -29,7 +29,7 @@ class ChangeScope:
 
     @classmethod
     def from_table(cls, table: TableDiffReport, profile: TableProfile | None) -> Self:
-        """Return the scope of a table's change, which is unknown if rows differ without `profile`."""
+        """Return the scope of a table's change: unknown if rows differ and `profile` is None."""
         rows, schema = table.rows, table.schema_diff
         if rows is None or schema is None or (profile is None and any(rows[:3])):
             return cls()
