@@ -13,6 +13,7 @@ from pudl_diff.analysis.mappings.search import find_mappings, revise_anomalies
 from pudl_diff.analysis.profile import Profiler
 from pudl_diff.analysis.roles import infer_roles
 from pudl_diff.analysis.rule_evaluation import RuleEvaluator
+from pudl_diff.analysis.scope import find_change_scope
 from pudl_diff.comparison.plan import TableTask
 from pudl_diff.comparison.table_pair import TablePair
 from pudl_diff.comparison.unmatched_tables import open_source
@@ -166,7 +167,10 @@ def find_differences(
     evidence, result.anomaly_error = find_anomalies(update, sink.checker.detect_violations)
     mappings, crosswalk = find_mappings(update)
     evidence = revise_anomalies(evidence, mappings)
-    profile = profile.model_copy(update={"mappings": mappings})
+    scope = find_change_scope(
+        update, task.right.name, partial(_open_parent, task, pair), bool(pair.applied_where)
+    )
+    profile = profile.model_copy(update={"mappings": mappings, "scope": scope})
     if crosswalk is not None:
         name = get_crosswalk_path(task.name)
         files[name] = path = comparison.scratch_directory / "crosswalk.parquet"
@@ -174,6 +178,7 @@ def find_differences(
         profile = profile.model_copy(update={"crosswalk_path": name})
     result.anomalies = [anomaly.to_anomaly() for anomaly in evidence]
     profile = profile.model_copy(update={"anomalies": evidence, "anomaly_notes": update.notes})
+    profile = sink.profiler.add_totals(profile, update)
     result.warnings = list(sink.profiler.rules.iter_warnings())
     result.profile_path = get_profile_path(task.name)
     files[result.profile_path] = profile.model_dump_json(ensure_ascii=True).encode()
