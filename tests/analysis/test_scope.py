@@ -117,7 +117,7 @@ def test_entity_has_name_from_parent_and_rows_by_table(tmp_path):
     report = tmp_path / "report"
     text = (report / "pudl_diff_summary.txt").read_text()
     assert "Affected: Mill <3> (sites.id 3): 15 rows in output, costs and 1 more" in text
-    assert r"**Affected:** Mill \<3\>" in (report / "pudl_diff_report.md").read_text()
+    assert "**Affected:** Mill &#60;3&#62;" in (report / "pudl_diff_report.md").read_text()
     assert "Mill " not in (report / "pudl_diff_report.html").read_text()
     assert any("Most affected entities" in path.read_text() for path in report.rglob("*.js"))
 
