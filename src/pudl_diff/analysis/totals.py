@@ -5,17 +5,20 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from pudl_diff.analysis.anomalies.periods import DAY, NO_TIME, to_periods
 from pudl_diff.analysis.anomalies.update import MIN_CELL_BUDGET, TableUpdate, select_evenly
 from pudl_diff.analysis.columns import format_values
 from pudl_diff.analysis.distribution import PartitionCounts
 from pudl_diff.dataset_report.profile import MeasureTotal, TableProfile
 from pudl_diff.engine import SIDES, Side, TableComparison
 from pudl_diff.parquet.rows import RowBatch
+from pudl_diff.parquet.table import RowGroup
 from pudl_diff.utilities.arrays import FloatArray
 from pudl_diff.utilities.concurrency import Commit, combine_commits
 
@@ -83,55 +86,55 @@ class MeasureTotals:
         names += self._names if update.counts.added or update.counts.removed else []
         measures = set(update.roles.measures).intersection(self._names)
         names = [name for name in dict.fromkeys(names) if name in measures][:_MAX_MEASURES]
-        if self._row_count * (len(names) + 1) > update.cell_budget:
-            return profile.model_copy(update={"totals": self._derive_totals(names, update)})
+        is_small = self._row_count * (len(names) + 1) <= update.cell_budget
+        groups = {side: table.row_groups for side, table in self._comparison.tables.items()}
+        if not is_small:
+            profile = profile.model_copy(update={"totals": self._derive_totals(names, update)})
+            groups = {side: _select_partition_groups(side, profile, update) for side in SIDES}
+            row_count = sum(group.row_count for side in SIDES for group in groups[side])
+            if row_count * (len(names) + 1) > update.cell_budget:
+                return profile
         (left, left_parts), (right, right_parts) = (
-            self._read_side(side, names, profile) for side in SIDES
+            self._read_side(side, names, profile, groups[side]) for side in SIDES
         )
-        partitions = [
-            partition.model_copy(
-                update={
-                    "left_row_count": left_parts[partition.value].row_count,
-                    "right_row_count": right_parts[partition.value].row_count,
-                    "totals": _build_totals(
-                        names, left_parts[partition.value], right_parts[partition.value], update
-                    ),
-                }
-            )
-            if left_parts is not None and right_parts is not None
-            else partition
-            for partition in profile.partitions
-        ]
-        totals = _build_totals(names, left, right, update)
+        totals = _build_totals(names, left, right, update) if is_small else profile.totals
+        partitions = []
+        for partition in profile.partitions:
+            old, new = left_parts[partition.value], right_parts[partition.value]
+            fields = {
+                "left_row_count": old.row_count,
+                "right_row_count": new.row_count,
+                "totals": _build_totals(names, old, new, update),
+            }
+            partitions.append(partition.model_copy(update=fields))
         return profile.model_copy(update={"totals": totals, "partitions": partitions})
 
     def _read_side(
-        self, side: Side, names: Sequence[str], profile: TableProfile
-    ) -> tuple[_Sums, dict[str | None, _Sums] | None]:
-        """Return the sums of `side`, and those of its partitions unless there are too many."""
-        partitions = None if profile.other_partitions else self._partitions
-        columns = {*names, *([profile.partition_by] if profile.partition_by and partitions else [])}
+        self, side: Side, names: Sequence[str], profile: TableProfile, groups: Sequence[RowGroup]
+    ) -> tuple[_Sums, dict[str | None, _Sums]]:
+        """Return the sums of the row `groups`, and their sums by partition of `profile`."""
+        columns = {*names, *([] if profile.partition_by is None else [profile.partition_by])}
         listed = {partition.value for partition in profile.partitions}
 
         def sum_batch(rows: RowBatch) -> tuple[_Sums, list[tuple[str | None, _Sums]]]:
             parts = []
-            if partitions and rows.row_count:
-                groups = partitions.get_values(rows).to_frame("value").with_row_index()
-                groups = groups.group_by("value").agg("index")
-                labels = format_values(groups["value"])
-                for index, label in enumerate(labels):
+            if self._partitions and rows.row_count:
+                frame = self._partitions.get_values(rows).to_frame("value").with_row_index()
+                frame = frame.group_by("value").agg("index")
+                for index, label in enumerate(format_values(frame["value"])):
                     if label in listed:
-                        indices = groups["index"][index]
+                        indices = frame["index"][index]
                         values = {name: rows.get_column(name).gather(indices) for name in names}
                         parts.append((label, _Sums.from_columns(values, len(indices))))
             return _sum_rows(rows, names), parts
 
         total, by_partition = _Sums(), defaultdict[str | None, _Sums](_Sums)
-        for sums, parts in self._comparison.iter_rows(side, columns, sum_batch) if columns else ():
+        batches = self._comparison.iter_rows(side, columns, sum_batch, groups) if columns else ()
+        for sums, parts in batches:
             total.add_sums(sums)
             for label, part in parts:
                 by_partition[label].add_sums(part)
-        return total, by_partition if partitions else None
+        return total, by_partition
 
     def _derive_totals(self, names: Sequence[str], update: TableUpdate) -> dict[str, MeasureTotal]:
         if not names:
@@ -143,10 +146,16 @@ class MeasureTotals:
         sum_rows = partial(_sum_rows, names=names)
         for sums in self._comparison.iter_rows("left", names, sum_rows, groups):
             left.add_sums(sums, table.row_count / max(row_count, 1))
+        estimated = set(names) if row_count < table.row_count else set()
+        counts = update.counts
+        for name in names:
+            if counts.changed_by_column[name] + counts.removed == table.row_count:
+                left.columns[name] = self._differing["left"].columns[name]
+                estimated.discard(name)
         right.add_sums(left)
         right.add_sums(self._differing["left"], -1)
         right.add_sums(self._differing["right"])
-        return _build_totals(names, left, right, update, is_estimate=row_count < table.row_count)
+        return _build_totals(names, left, right, update, estimated)
 
 
 def rank_columns(profile: TableProfile, update: TableUpdate) -> TableProfile:
@@ -160,6 +169,25 @@ def rank_columns(profile: TableProfile, update: TableUpdate) -> TableProfile:
     return profile.model_copy(update={"columns": columns})
 
 
+def _select_partition_groups(
+    side: Side, profile: TableProfile, update: TableUpdate
+) -> list[RowGroup]:
+    """Return the row groups of `side` that can have rows of the partitions of `profile`."""
+    table = update.comparison.tables[side]
+    labels = [partition.value or "" for partition in profile.partitions]
+    is_by_year = profile.partition_is_year and all(label.isdecimal() for label in labels)
+    is_by_time = list(update.roles.time_columns) == [profile.partition_by]
+    if not (is_by_year and is_by_time and table.get_raw_extremes(profile.partition_by or "")):
+        return list(table.row_groups)
+    years, ranges = np.array([int(label) - 1970 for label in labels]), update.get_time_ranges(side)
+    is_undated = (ranges == NO_TIME).any(axis=1)
+    # Partitions are in local time, so an instant may be up to a day outside its year in UTC.
+    margin = DAY if getattr(table.fields[profile.partition_by or ""].type, "tz", None) else 0
+    bounds = to_periods(np.where(ranges == NO_TIME, 0, ranges) + [-margin, margin], "year")
+    overlaps = ((bounds[:, :1] <= years) & (years <= bounds[:, 1:])).any(axis=1)
+    return list(compress(table.row_groups, overlaps | is_undated))
+
+
 def _sum_rows(rows: RowBatch, names: Sequence[str]) -> _Sums:
     return _Sums.from_columns({name: rows.get_column(name) for name in names}, rows.row_count)
 
@@ -169,8 +197,7 @@ def _build_totals(
     left: _Sums,
     right: _Sums,
     update: TableUpdate,
-    *,
-    is_estimate: bool = False,
+    estimated: Collection[str] = (),
 ) -> dict[str, MeasureTotal]:
     totals = {}
     for name in names:
@@ -185,7 +212,7 @@ def _build_totals(
                 statistic="total" if is_additive else "mean",
                 left=old,
                 right=new,
-                is_estimate=is_estimate,
+                is_estimate=name in estimated,
                 has_non_finite=any(count > 0 for _, _, count in sides),
             )
     return totals

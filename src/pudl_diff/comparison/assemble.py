@@ -160,6 +160,8 @@ def assemble_report(
         tables_only_in_right=list(plan.only_in_right),
         renamed_tables=list(plan.renamed_tables),
         unmatched_row_counts=plan.unmatched_row_counts,
+        new_table_value_counts={name: t.value_counts for name, t in plan.new_tables.items()},
+        new_table_year_counts={n: t.year_count for n, t in plan.new_tables.items() if t.year_count},
         new_table_anomalies=plan.new_table_anomalies,
         unbuilt_tables=list(plan.unbuilt_tables),
         unselected_table_count=plan.unselected_table_count,

@@ -167,6 +167,10 @@ class PudlDiffReport(ReportModel):
     """Pairs from `tables_only_in_left` and `tables_only_in_right` that `tables` compares."""
     unmatched_row_counts: dict[str, int] = {}
     """The length of each dropped or new table whose footers could be read."""
+    new_table_value_counts: dict[str, dict[str, int]] = {}
+    """For each new table that was read, the values that are neither null nor NaN, by column."""
+    new_table_year_counts: dict[str, int] = {}
+    """For each new table with a time column, the calendar years from its first row to its last."""
     new_table_anomalies: dict[str, list[Anomaly]] = {}
     """The anomalies of the new tables that have any, each with its `message`."""
     unbuilt_tables: list[str] = []

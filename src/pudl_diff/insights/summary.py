@@ -405,6 +405,11 @@ def _classify_unmatched_tables(report: PudlDiffReport) -> dict[UnmatchedStatus, 
 
     def format_note(name: str, side: str) -> str:
         suffix = f": {format_count(row_counts[name], 'row')}" if name in row_counts else ""
+        counts = report.new_table_value_counts.get(name)
+        if counts and (cell_count := row_counts.get(name, 0) * len(counts)):
+            suffix += f", {format_percentage(sum(counts.values()), cell_count)} of cells filled"
+        if year_count := report.new_table_year_counts.get(name):
+            suffix += f", spanning {format_count(year_count, 'calendar year')}"
         return f"Only on the {side}{suffix}"
 
     notes: dict[UnmatchedStatus, dict[str, str]] = {

@@ -35,6 +35,16 @@ class NewTableSummary:
     """The first and the last time, in seconds since 1970."""
 
     @property
+    def year_count(self) -> int:
+        """The calendar years that `time_range` overlaps, or 0 without one."""
+        if self.time_range is None:
+            return 0
+        import numpy as np
+
+        first, last = np.array(self.time_range, "datetime64[s]").astype("datetime64[Y]").astype(int)
+        return int(last - first) + 1
+
+    @property
     def anomalies(self) -> list[Anomaly]:
         """An `empty_table` anomaly if it has no rows, or no value outside its key."""
         names = [name for name in self.value_counts if name not in self.key]
