@@ -44,6 +44,7 @@ def test_one_large_change_ranks_above_many_small_changes():
     )
     diff = compare_tables(LEFT, right, key="id")
     assert [column.name for column in diff.profile.columns] == ["mwh", "price"]
+    assert list(diff.report.column_changes) == ["mwh", "price"]
 
 
 @pytest.mark.parametrize(("budget", "is_estimate"), [(10**6, False), (1000, False), (500, True)])

@@ -183,7 +183,9 @@ def _select_partition_groups(
     is_undated = (ranges == NO_TIME).any(axis=1)
     # Partitions are in local time, so an instant may be up to a day outside its year in UTC.
     margin = DAY if getattr(table.fields[profile.partition_by or ""].type, "tz", None) else 0
-    bounds = to_periods(np.where(ranges == NO_TIME, 0, ranges) + [-margin, margin], "year")
+    bounds = to_periods(
+        np.where(ranges == NO_TIME, 0, ranges) + np.array([-margin, margin]), "year"
+    )
     overlaps = ((bounds[:, :1] <= years) & (years <= bounds[:, 1:])).any(axis=1)
     return list(compress(table.row_groups, overlaps | is_undated))
 

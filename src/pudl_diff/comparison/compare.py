@@ -289,7 +289,7 @@ def _summarize_rows(
             is_upper_bound=is_upper_bound,
             primary_key_columns=key,
             changed_row_count=counts.changed,
-            column_changes=dict(counts.changed_by_column.most_common()),
+            column_changes=dict(counts.changed_by_column),
         )
     elif counts:
         non_pk_diff = NonPkRowDiffSummary(

@@ -460,7 +460,7 @@ class TableDiffReport(SizeComparison):
 
     @property
     def column_changes(self) -> dict[str, int]:
-        """Changed rows by column, in descending order."""
+        """Changed rows by column, the largest change first."""
         section = self.row_diff.compared if self.row_diff else None
         counts = section.column_changes if isinstance(section, PkRowDiffSummary) else {}
-        return dict(sorted(counts.items(), key=lambda item: -item[1]))
+        return dict(counts)

@@ -71,7 +71,7 @@ def _list_changed_columns(table_name: str, profile: TableProfile) -> list[Change
             )
             for column in pairs.columns
         ]
-    explained = {name for mapping in profile.mappings for name in mapping.explained_columns}
+    explained = {n for m in profile.mappings if m.kind != "recoded" for n in m.explained_columns}
     return [column for column in columns if column.profile.name not in explained]
 
 
@@ -80,7 +80,7 @@ def _are_rows_covered(
 ) -> bool:
     """Return whether each differing row is in a group of new years or in a profiled pair."""
     rows = table.rows
-    if rows is None or (profile and profile.mappings):
+    if rows is None or (profile and any(m.kind != "recoded" for m in profile.mappings)):
         return False
     if profile is None:
         return not (rows.added or rows.changed or rows.removed)
