@@ -120,13 +120,17 @@ class SavedReport:
         """Return the sample of differing rows that `profile` refers to, or None."""
         return self._read_frame(profile.sample_path)
 
-    def read_crosswalk(self, profile: TableProfile | None) -> pl.DataFrame:
+    def read_crosswalk(self, profile: TableProfile | None) -> pl.LazyFrame:
         """Return the crosswalk that `profile` refers to, or a frame of its schema with no rows."""
         import polars as pl
 
         frame = self._read_frame(profile.crosswalk_path if profile else None)
         schema = dict.fromkeys(("column", "parent", "left", "right"), pl.String)
-        return pl.DataFrame(schema={**schema, "row_count": pl.Int64}) if frame is None else frame
+        return (
+            pl.LazyFrame(schema={**schema, "row_count": pl.Int64})
+            if frame is None
+            else frame.lazy()
+        )
 
     def _read_frame(self, path: str | None) -> pl.DataFrame | None:
         import polars as pl
