@@ -2,8 +2,10 @@
 
 import random
 
+import numpy as np
 import polars as pl
 import pytest
+from support.comparisons import compare_frames
 from support.report_fixtures import build_frames_report
 
 from pudl_diff import compare_tables
@@ -109,3 +111,12 @@ def test_columns_with_the_same_categories_are_not_renamed():
     right = pl.DataFrame({"value": range(400, 800), "headquarters": states})
 
     assert not compare_tables(left, right).report.schema_diff.renamed_columns
+
+
+def test_renames_of_many_columns_are_found_through_the_index(tmp_path):
+    generator = np.random.default_rng(0)
+    left = {f"a{index}": generator.random(100) for index in range(30)}
+    right = {f"b{29 - i}": left[f"a{i}"] * (1000 if i % 2 else 1) for i in range(30)}
+    sides = ({"table": {"id": range(100), **columns}} for columns in (left, right))
+    renames = compare_frames(tmp_path, *sides).report.tables["table"].schema_diff.renamed_columns
+    assert {r.left: r.right for r in renames} == {f"a{i}": f"b{29 - i}" for i in range(30)}

@@ -4,6 +4,7 @@ Each sample keeps the entries with the smallest hashes, so both sides sample the
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import batched, product
@@ -121,17 +122,24 @@ def _list_candidate_pairs(
     old_names, new_names = candidates.values()
     if min(len(old_names), len(new_names)) <= _MAX_EXHAUSTIVE_COLUMNS:
         return product(old_names, new_names)
-    tokens: list[dict[str, list[Hashable]]] = []
-    for names, samples in ((old_names, left), (new_names, right)):
-        tokens.append({name: [] for name in names})
-        for (spec, name), sample in samples.items():
-            tokens[-1][name] += _list_tokens(sample, spec)
-    pairs = set(find_candidate_pairs(*tokens, max_candidates=2))
-    # Columns with equal values share every token, so only their names can pair them.
-    name_tokens = (
-        {name: [(_normalize_name(name),), *_list_trigrams(name)] for name in names}
-        for names in (old_names, new_names)
-    )
+    # A column whose samples equal those of exactly one other needs no further candidates.
+    specs = list(dict.fromkeys(spec for spec, _ in left))
+    by_checksum: dict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for index, (names, samples) in enumerate(((old_names, left), (new_names, right))):
+        for name in names:
+            cells = (samples[s, name].keys * (samples[s, name].value_hashes | 1) for s in specs)
+            by_checksum[tuple(int(hashes.sum()) for hashes in cells)][index].append(name)
+    pairs = {(old[0], new[0]) for old, new in by_checksum.values() if len(old) == len(new) == 1}
+    paired = {old for old, _ in pairs}, {new for _, new in pairs}
+    value_tokens, name_tokens = [], []
+    for names, samples, excluded in zip((old_names, new_names), (left, right), paired, strict=True):
+        remaining = [name for name in names if name not in excluded]
+        value_tokens.append(
+            {n: [t for s in specs for t in _list_tokens(samples[s, n], s)] for n in remaining}
+        )
+        # Columns with equal values share every token, so only their names can pair them.
+        name_tokens.append({n: [(_normalize_name(n),), *_list_trigrams(n)] for n in remaining})
+    pairs.update(find_candidate_pairs(*value_tokens, max_candidates=4))
     return sorted(pairs.union(find_candidate_pairs(*name_tokens, max_candidates=1)))
 
 
@@ -151,7 +159,7 @@ def _list_tokens(sample: _Sample, spec: _SampleSpec) -> list[Hashable]:
     keys, numbers = (array[is_usable][:_TOKEN_COUNT] for array in (sample.keys, sample.numbers))
     log_ratios = np.diff(np.log(np.abs(numbers))).round(2)
     ratios = zip(keys[1:].tolist(), log_ratios.tolist(), strict=True)
-    return [int(cells.sum()), *rare_cells.tolist(), *runs, *ratios]
+    return [*rare_cells.tolist(), *runs, *ratios]
 
 
 def _list_trigrams(name: str) -> list[str]:
@@ -188,7 +196,9 @@ def _collect_samples(
         samples = {}
         for name in names:
             values = rows.get_column(name)
-            is_valid, values = values.is_not_null().to_numpy(), values.drop_nulls()
+            is_valid = np.full(len(values), True)
+            if values.null_count():
+                is_valid, values = values.is_not_null().to_numpy(), values.drop_nulls()
             if get_value_kind(fields[name].type) == "number":
                 hashes, numbers = _hash_numbers(values), values.cast(pl.Float64).to_numpy()
             else:
@@ -203,7 +213,8 @@ def _collect_samples(
                 samples[spec, name] = _truncate_sample(_Sample(keys, hashes, numbers), spec)
         return samples
 
-    samples = sample_batch(comparison.create_empty_rows(side))
+    empty = _Sample(np.empty(0, np.uint64), np.empty(0, np.uint64), np.empty(0))
+    samples: _Samples = dict.fromkeys(product(specs, names), empty)
     columns = {*names, *(name for spec in specs for name in spec.row_columns)}
     for batch in comparison.iter_rows(side, columns, sample_batch):
         for (spec, name), sample in batch.items():
@@ -227,8 +238,8 @@ def _hash_numbers(values: pl.Series) -> Hashes:
     """Hash numbers in Float32, except for integers such as ids that Float32 would merge."""
     floats = values.cast(pl.Float64)
     hashes = floats.cast(pl.Float32).hash(0)
-    is_large_integer = (floats.abs() > 2**24) & (floats.floor() == floats)
-    if is_large_integer.any():
+    if (np.abs(floats.to_numpy()) > 2**24).any():
+        is_large_integer = (floats.abs() > 2**24) & (floats.floor() == floats)
         integers = (values if values.dtype.is_numeric() else floats).cast(pl.Int128, strict=False)
         hashes = integers.hash(0).zip_with(is_large_integer & integers.is_not_null(), hashes)
     return hashes.to_numpy()
@@ -267,20 +278,25 @@ def _pair_rows(
         for sample, table_row_count in zip((left, right), table_row_counts, strict=True)
     )
     left, right = (sample.take(_mark_unique(sample.keys)) for sample in (left, right))
-    _, left_indices, right_indices = np.intersect1d(left.keys, right.keys, return_indices=True)
+    _, left_indices, right_indices = np.intersect1d(
+        left.keys, right.keys, assume_unique=True, return_indices=True
+    )
     if len(left_indices) < max(_MIN_PAIRS, _MIN_PAIRED_FRACTION * row_count):
         return None
     return left.take(left_indices), right.take(right_indices)
 
 
 def _mark_unique(keys: Hashes) -> Mask:
-    return pl.Series(keys).is_unique().to_numpy()
+    """Mark the sorted `keys` that differ from both of their neighbors."""
+    is_boundary = np.ones(len(keys) + 1, bool)
+    is_boundary[1:-1] = keys[1:] != keys[:-1]
+    return is_boundary[1:] & is_boundary[:-1]
 
 
 def _compare_paired_values(left: _Sample, right: _Sample) -> _Evidence:
     is_equal = left.value_hashes == right.value_hashes
-    values, counts = np.unique(left.value_hashes, return_counts=True)
-    frequencies = pl.Series(right.value_hashes).replace_strict(values, counts, default=0)
+    old_hashes, new_hashes = np.sort(left.value_hashes), np.sort(right.value_hashes)
+    frequencies = old_hashes.searchsorted(new_hashes, "right") - old_hashes.searchsorted(new_hashes)
     chance = float(frequencies.sum()) / len(is_equal) ** 2
     if (agreement := compute_kappa(int(is_equal.sum()), len(is_equal), chance)) >= _MIN_AGREEMENT:
         return _Evidence(agreement)

@@ -45,7 +45,7 @@ class ChangeGraph:
     ancestors: dict[str, set[str]] = field(default_factory=dict)
     """All changed ancestors of each table, whether or not they can cause its change."""
     scopes: dict[str, ChangeScope] = field(default_factory=dict)
-    """What changed in each table that has a profile."""
+    """What changed in each table that is on both sides under one name."""
     missing_tables: list[str] = field(default_factory=list)
     """The changed, dropped and new tables that the lineage lacks. Empty without lineage."""
 
@@ -66,10 +66,11 @@ class ChangeGraph:
             if rename.right in assets:
                 report_names.pop(rename.left, None)
                 report_names[rename.right] = rename.left
+        renamed_tables = {rename.left for rename in report.renamed_tables}
         scopes = {
             name: ChangeScope.from_table(report.tables[name], profiles.get(name))
             for name in report_names.values()
-            if name in report.tables
+            if name in report.tables and name not in renamed_tables
         }
         assets_by_name = {name: asset for asset, name in report_names.items()}
 
