@@ -173,3 +173,60 @@ def test_hourly_table_is_judged_by_month_from_a_sample(tmp_path, monkeypatch, fa
 def test_short_history_is_not_judged(tmp_path):
     table = replace_new("cost", COST * 1000)(generate_table(period_count=3))
     assert find_in_update(tmp_path, table) == []
+
+
+@pytest.mark.parametrize("time_zone", ["Asia/Tokyo", "America/Denver", "UTC"])
+def test_period_is_named_in_the_time_zone_of_its_column(tmp_path, time_zone):
+    table = replace_new("cost", COST * 1000)(generate_table())
+    [anomaly] = find_in_update(tmp_path, table.with_columns(DATE.dt.replace_time_zone(time_zone)))
+    assert anomaly.text.startswith("cost in 1992-06 is typically")
+
+
+@pytest.mark.parametrize("text_format", ["%G-W%V", "%GW%V", "%G-W%V-%u"])
+def test_iso_weeks_in_text_are_periods(tmp_path, text_format):
+    table = replace_new("cost", COST * 1000)(generate_table("1w", 60))
+    [anomaly] = find_in_update(tmp_path, table.with_columns(DATE.dt.to_string(text_format)))
+    assert anomaly.text.startswith("cost in 1991-02-18 is typically")
+
+
+def test_biennial_periods_are_not_counted_as_years(tmp_path):
+    table = replace_new("cost", COST * 1000)(generate_table("2y", 10))
+    [anomaly] = find_in_update(tmp_path, table)
+    assert anomaly.text.endswith("in the 9 periods before")
+
+
+def test_reference_of_several_new_periods_names_its_end(tmp_path):
+    table = replace_new("output_mwh", None)(generate_table())
+    [anomaly] = find_anomalies(tmp_path, table.filter(DATE.dt.year() < 1992), table)
+    assert anomaly.text.endswith("of 1992-06, against none in the 24 months before 1992-01")
+
+
+def test_constant_row_count_is_not_described_as_a_range(tmp_path):
+    [anomaly] = find_in_update(tmp_path, generate_table().filter(~IS_NEW | (PLANT < 30)))
+    assert anomaly.text.endswith("the 25 months before have 60 each")
+
+
+def test_single_null_key_in_a_new_period(tmp_path):
+    [anomaly] = find_in_update(
+        tmp_path, replace_new("plant_id", None, PLANT == 2)(generate_table())
+    )
+    assert (anomaly.kind, anomaly.columns) == ("new_nulls", ["plant_id"])
+
+
+@pytest.mark.parametrize("factor", [0.1, 3, 10])
+def test_factor_in_one_category_names_the_category(tmp_path, factor):
+    table = replace_new("cost", COST * factor, pl.col("fuel") == "coal")(generate_table())
+    [anomaly] = find_in_update(tmp_path, table)
+    assert anomaly.kind == "rescaled_entities"
+    assert anomaly.text.startswith("cost of fuel coal in 1992-06 is typically about")
+
+
+def test_season_of_one_category_is_no_anomaly(tmp_path):
+    is_peak = (DATE.dt.month() == 6) & (pl.col("fuel") == "coal")
+    table = generate_table().with_columns(pl.when(is_peak).then(COST * 5).otherwise(COST))
+    assert find_in_update(tmp_path, table) == []
+
+
+def test_decline_of_a_small_category_is_no_anomaly(tmp_path):
+    table = generate_table(plant_count=200).with_columns(site=(PLANT // 6).cast(pl.String))
+    assert find_in_update(tmp_path, replace_new("output_mwh", MWH / 5, PLANT < 6)(table)) == []

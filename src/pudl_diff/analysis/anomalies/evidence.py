@@ -34,8 +34,12 @@ def is_fraction_raised(
 
 
 def describe_reference(window: PeriodWindow) -> str:
-    """Return a phrase such as `the 12 months before`."""
-    return f"the {format_count(window.reference_count, window.frequency)} before"
+    """Return a phrase such as `the 12 months before`. Of several new periods, name the first."""
+    count = window.reference_count
+    is_consecutive = np.ptp(window.periods[:count]) < count
+    suffix = f" {window.labels[count]}" if len(window.new_indices) > 1 else ""
+    unit = window.frequency if is_consecutive else "period"
+    return f"the {format_count(count, unit)} before{suffix}"
 
 
 def describe_fraction(window: PeriodWindow, fractions: FloatArray, index: int) -> str:

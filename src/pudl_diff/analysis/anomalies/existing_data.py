@@ -14,7 +14,6 @@ from pudl_diff.analysis.anomalies.periods import (
     format_time,
     get_period_starts,
     to_periods,
-    to_seconds,
 )
 from pudl_diff.analysis.anomalies.update import TableUpdate, select_evenly
 from pudl_diff.dataset_report.anomalies import PeriodStatistic
@@ -277,5 +276,5 @@ class ExistingData:
         times = np.full(frame.height, NO_TIME)
         if self.time_columns and frame.height:
             columns = [frame.get_column(SIDE_PREFIXES[side] + name) for name in self.time_columns]
-            times = to_seconds(columns, self.time_columns)
+            times = self.update.convert_times(columns)
         return SampledRows(frame, times, row_count / frame.height if frame.height else 1)

@@ -24,6 +24,9 @@ from pudl_diff.utilities.labels import format_label
 _PERIODS_PER_CYCLE = {"year": 1, "quarter": 4, "month": 12, "week": 52, "day": 7}
 _MIN_LEVEL_FACTOR = 1.5
 _MIN_UNSEASONED_LEVEL_FACTOR = 1.75
+_MIN_GROUP_FRACTION = 0.05
+_MIN_GROUP_FACTOR = 2.5
+_MIN_UNSEASONED_GROUP_FACTOR = 8
 _MIN_OUTLIER_FACTOR = 20
 _MIN_SINGLE_OUTLIER_FACTOR = 50
 _MIN_SERIES_COUNT = 5
@@ -158,6 +161,39 @@ def detect_level_shift(measure: MeasureStatistics, index: int) -> AnomalyEvidenc
     return create_evidence(
         "level_shift", [measure.name], text, window, index, ("median magnitude", magnitudes)
     )
+
+
+def detect_rescaled_group(measure: MeasureStatistics, index: int) -> AnomalyEvidence | None:
+    """Find a common factor in the series of one category, beyond that category's own changes."""
+    window, logs = measure.window, measure.logs
+    has_full_cycle = window.reference_count > _PERIODS_PER_CYCLE[window.frequency]
+    min_change = np.log(_MIN_GROUP_FACTOR if has_full_cycle else _MIN_UNSEASONED_GROUP_FACTOR)
+    all_changes = logs[:, index] - logs[:, index - 1]
+    # A small group may be one entity, such as a plant's name, whose series shut down together.
+    min_count = max(_MIN_SERIES_COUNT, _MIN_GROUP_FRACTION * measure.matched_counts[index])
+    for group in window.groups:
+        changes = all_changes[group.series_indices]
+        changes = changes[np.isfinite(changes)]
+        if not min_count <= len(changes) < measure.matched_counts[index]:
+            continue
+        lower, change, upper = np.quantile(changes, [0.25, 0.5, 0.75])
+        if abs(change) < max(min_change, 2 * (upper - lower)):
+            continue
+        ratios = compute_medians(np.diff(logs[group.series_indices], prepend=np.nan))
+        if not abs(change) > 2 * get_reference_maximum(window, np.abs(ratios)):
+            continue
+        subject = f"{measure.name} of {group.column} {format_label(group.label)}"
+        text = (
+            f"{subject} in {window.labels[index]} is typically {format_ratio(change)} its level "
+            f"in {window.labels[index - 1]}, over {len(changes):,} series, a larger change than "
+            f"any in {describe_reference(window)}"
+        )
+        statistic = f"median ratio of {subject} to the period before", np.exp(ratios)
+        fraction = len(changes) / (~np.isnan(measure.means[:, index])).sum()
+        return create_evidence(
+            "rescaled_entities", [measure.name], text, window, index, statistic, fraction
+        )
+    return None
 
 
 def detect_rescaled_entities(measure: MeasureStatistics, index: int) -> AnomalyEvidence | None:
@@ -313,6 +349,7 @@ MEASURE_DETECTORS = (
     detect_level_shift,
     detect_copied_values,
     detect_sign_change,
+    detect_rescaled_group,
     detect_misaligned_values,
     detect_rescaled_entities,
 )

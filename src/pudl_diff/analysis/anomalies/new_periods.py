@@ -79,7 +79,7 @@ def _iter_anomalies(update: TableUpdate, window: PeriodWindow) -> Iterator[Anoma
     for name in names:
         if roles.by_column[name] == "time":
             continue
-        results = _iter_column_anomalies(window, name, indices, is_measure=name in roles.measures)
+        results = _iter_column_anomalies(update, window, name, indices)
         if result := next(results, None):
             anomalies[name] = result[:2]
             level_changes[name] = result[2]
@@ -89,18 +89,20 @@ def _iter_anomalies(update: TableUpdate, window: PeriodWindow) -> Iterator[Anoma
 
 
 def _iter_column_anomalies(
-    window: PeriodWindow, name: str, indices: list[int], *, is_measure: bool
+    update: TableUpdate, window: PeriodWindow, name: str, indices: list[int]
 ) -> Iterator[tuple[int, AnomalyEvidence, float]]:
     """Yield the index of a period, an anomaly in it, and the log of its change in level."""
-    measure = MeasureStatistics(window, name) if is_measure else None
+    measure = MeasureStatistics(window, name) if name in update.roles.measures else None
     is_null = (
         np.isnan(measure.values) if measure else window.rows.get_column(name).is_null().to_numpy()
     )
     nulls = window.compute_fractions(is_null)
     maximum = get_reference_maximum(window, nulls)
+    is_complete_key = maximum == 0 and name in update.comparison.spec.key
     for index in indices:
         min_increase = 0.02 if nulls[index] == 1 and maximum < 0.9 else 0.1 if maximum == 0 else 0.2
-        if is_fraction_raised(window, nulls, index, min_increase):
+        is_null_key = is_complete_key and nulls[index] > 0
+        if is_null_key or is_fraction_raised(window, nulls, index, min_increase):
             word = (
                 "null or not finite"
                 if window.rows.get_column(name).null_count() < is_null.sum()
@@ -261,10 +263,11 @@ def _detect_missing_rows(window: PeriodWindow, index: int) -> Iterator[AnomalyEv
     min_drop = max(-np.log(0.8), 1.5 * get_reference_maximum(window, drops))
     if drops[index] >= min_drop and deficit >= 3:
         reference = window.row_counts[: window.reference_count]
+        counts = " to ".join(f"{n:,}" for n in np.unique([reference.min(), reference.max()]))
         text = (
             f"{window.labels[index]} has {format_count(window.row_counts[index], 'row')}, about "
             f"{format_percentage(deficit, expected)} fewer than {window.labels[index - 1]} "
-            f"implies; {describe_reference(window)} have {reference.min():,} to {reference.max():,}"
+            f"implies; {describe_reference(window)} have {counts} each"
         )
         statistic = "rows", window.row_counts.astype(np.float64)
         anomaly = create_evidence(

@@ -1,6 +1,7 @@
 """Times in any representation as seconds since 1970, and their division into periods."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -27,14 +28,21 @@ _MONTH_COUNTS = {"year": 12, "quarter": 3, "month": 1}
 _DAY_COUNTS = {"week": 7, "day": 1}
 _MONDAY_OFFSET_DAYS = 3
 _TEXT_PATTERN = r"^\s*(\d{4})(?:[-_/ ]?[Qq]([1-4])|[-_/M]?(\d\d)(?:[-_/]?(\d\d))?)?"
+_WEEK_PATTERN = r"^\s*\d{4}[-_/ ]?[Ww](\d\d?)(?:-?([1-7]))?"
 
 
-def to_seconds(columns: Sequence[pl.Series], names: Sequence[str]) -> Indices:
+def to_seconds(
+    columns: Sequence[pl.Series], names: Sequence[str], time_zone: str | None = None
+) -> Indices:
     """Return the times that `TableRoles.time_columns`, with the values `columns`, represent.
 
-    Numbers and text may be like 2024, 202406, 20240630, `2024-06` and `2024Q2`.
+    Numbers and text may be like 2024, 202406, 20240630, `2024-06`, `2024Q2` and `2024-W23`.
+    A timestamp counts as its local time in `time_zone`, which determines its period.
     """
     values = columns[0].alias("time")
+    if time_zone not in (None, "UTC") and values.dtype == pl.Datetime:
+        with suppress(pl.exceptions.ComputeError):  # an unknown zone leaves the times in UTC
+            values = values.dt.convert_time_zone(time_zone).dt.replace_time_zone(None)
     if values.dtype in (pl.Date, pl.Datetime):
         return values.dt.epoch("s").fill_null(NO_TIME).to_numpy()
     text = values.cast(pl.String, strict=False)
@@ -47,7 +55,17 @@ def to_seconds(columns: Sequence[pl.Series], names: Sequence[str]) -> Indices:
     )
     year, quarter, month, day = groups
     iso_text = pl.format("{}-{}-{}", year, pl.coalesce(month, 3 * quarter - 2, 1), day.fill_null(1))
-    dates = distinct.to_frame().select(iso_text.str.to_date("%Y-%m-%d", strict=False)).to_series()
+    iso_week = pl.format(
+        "{}-{}-{}",
+        year,
+        pl.col("time").str.extract(_WEEK_PATTERN, 1),
+        pl.col("time").str.extract(_WEEK_PATTERN, 2).fill_null("1"),
+    )
+    date = pl.coalesce(
+        iso_week.str.to_date("%G-%V-%u", strict=False),
+        iso_text.str.to_date("%Y-%m-%d", strict=False),
+    )
+    dates = distinct.to_frame().select(date).to_series()
     seconds = text.replace_strict(distinct, dates.dt.epoch("s"), return_dtype=pl.Int64)
     return seconds.fill_null(NO_TIME).to_numpy()
 

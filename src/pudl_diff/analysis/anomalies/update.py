@@ -48,8 +48,13 @@ class TableUpdate:
 
     def get_times(self, rows: RowBatch) -> Indices:
         """Return the time of each of `rows` in seconds, or `NO_TIME`."""
+        return self.convert_times([rows.get_column(name) for name in self.roles.time_columns])
+
+    def convert_times(self, columns: Sequence[pl.Series]) -> Indices:
+        """Return the seconds of either side's time `columns`, in the right side's time zone."""
         names = self.roles.time_columns
-        return to_seconds([rows.get_column(name) for name in names], names)
+        dtype = self.comparison.tables["right"].fields[names[0]].type
+        return to_seconds(columns, names, getattr(dtype, "tz", None))
 
     def get_time_ranges(self, side: Side) -> Indices:
         """Return the first and the last time of each row group, or `NO_TIME` twice.
@@ -73,7 +78,7 @@ class TableUpdate:
         if extremes is None or not all(isinstance(v, int) for pair in extremes for v in pair):
             return None
         values = pl.Series([value for pair in extremes for value in pair], dtype=pl.Int64)
-        return to_seconds([values.cast(dtype, strict=False)], names)
+        return self.convert_times([values.cast(dtype, strict=False)])
 
     def _decode_range(self, side: Side, row_group: RowGroup) -> tuple[int, int]:
         batches = self.comparison.iter_rows(

@@ -17,13 +17,13 @@ from pudl_diff.analysis.anomalies.periods import (
     format_time,
     get_period_starts,
     to_periods,
-    to_seconds,
 )
 from pudl_diff.analysis.anomalies.update import MIN_CELL_BUDGET, TableUpdate, select_evenly
 from pudl_diff.analysis.hashing import splitmix64
 from pudl_diff.dataset_report.profile import CHANGE_COLUMN, RIGHT_PREFIX
 from pudl_diff.parquet.rows import RowBatch
 from pudl_diff.parquet.table import RowGroup
+from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.utilities.arrays import FloatArray, Hashes, Indices, Mask
 
 MIN_REFERENCE_COUNT = 3
@@ -33,6 +33,16 @@ _NEW_ROW_GROUP_BUDGET_FRACTION = 0.2
 _MAX_DECODED_CELLS = 200_000_000
 _MIN_COVERAGE = 0.5
 _MIN_SERIES_OVERLAP = 0.5
+_MAX_GROUP_COUNT = 20
+
+
+@dataclass(frozen=True)
+class SeriesGroup:
+    """The series that have one label in a category column."""
+
+    column: str
+    label: str
+    series_indices: Indices
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ class PeriodWindow:
     is_sample: bool
     label_columns: Sequence[str]
     """The columns that may identify a series, which is one entity's values over time."""
+    category_columns: Sequence[str] = ()
+    """The columns that divide the series into groups."""
 
     @property
     def new_indices(self) -> range:
@@ -112,6 +124,28 @@ class PeriodWindow:
         """The indices of `rows`, sorted by series and then by time."""
         return np.argsort(self.series_indices, kind="stable")
 
+    @cached_property
+    def groups(self) -> list[SeriesGroup]:
+        """The largest groups of each category column, by the latest row of each series."""
+        last_rows = self.series_order[np.cumsum(np.bincount(self.series_indices)) - 1]
+        groups = []
+        for name in self.category_columns:
+            labels = cast_to_text(self.rows.get_column(name).gather(last_rows))
+            frame = (
+                pl.DataFrame({"label": labels})
+                .with_row_index()
+                .drop_nulls()
+                .group_by("label", maintain_order=True)
+                .agg("index")
+                .sort(pl.col("index").list.len(), descending=True, maintain_order=True)
+                .head(_MAX_GROUP_COUNT)
+            )
+            groups += [
+                SeriesGroup(name, label, indices.to_numpy().astype(np.int64))
+                for label, indices in zip(frame["label"], frame["index"], strict=True)
+            ]
+        return groups
+
     def get_slice(self, index: int) -> slice:
         """Return the range of `rows` that is in the period at `index`."""
         return slice(*np.searchsorted(self.period_indices, [index, index + 1]))
@@ -135,7 +169,7 @@ def read_window(update: TableUpdate) -> PeriodWindow | None:
         update.sample.filter(pl.col(CHANGE_COLUMN) == "added"),
         update.roles.time_columns,
     )
-    added_times = to_seconds([added_rows[RIGHT_PREFIX + name] for name in names], names)
+    added_times = update.convert_times([added_rows[RIGHT_PREFIX + name] for name in names])
     step = _find_step(np.r_[added_times[added_times > left_last], left_last, last_time])
     frequency = _choose_frequency(step, last_time - left_last, left_last - first_time)
     start = get_period_starts(
@@ -178,6 +212,7 @@ def read_window(update: TableUpdate) -> PeriodWindow | None:
         is_subdivided and step < int((ends - starts).min()),
         is_sample or is_filtered,
         _list_label_columns(update),
+        [n for n in update.roles.list_columns("category") if rows.aliases[n] in rows.frame],
     )
 
 
