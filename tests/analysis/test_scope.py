@@ -143,3 +143,8 @@ def test_failure_preserves_comparison(tmp_path, monkeypatch):
 )
 def test_find_name_column(identifier, names, is_key, expected):
     assert find_name_column(identifier, names, is_key=is_key) == expected
+
+
+def test_summary_omits_entity_whose_id_changed(tmp_path):
+    right = OUTPUT.with_columns(SITE.replace(3, 900))
+    assert "Affected" not in summarize(tmp_path, OUTPUT, right)

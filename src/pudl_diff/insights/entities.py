@@ -33,7 +33,8 @@ class AffectedEntity:
     is_sampled: bool
     """Whether a count is an estimate from a sample."""
     is_prominent: bool
-    """Whether it has a disproportionate share of the differing rows in some table."""
+    """Whether it has a disproportionate share of the differing rows in some table, other
+    than by a change of its id."""
 
     @property
     def row_count(self) -> int:
@@ -75,7 +76,11 @@ def list_affected_entities(
                 name=next((rows.name for _, _, rows in items if rows.name), None),
                 row_counts=dict(counts.most_common()),
                 is_sampled=any(column.is_sampled for _, column, _ in items),
-                is_prominent=any(_is_prominent(report, *item) for item in items),
+                is_prominent=any(
+                    _is_prominent(report, table, column, rows)
+                    and not _is_edited(profiles[table], column.column)
+                    for table, column, rows in items
+                ),
             )
         )
     return sorted(entities, key=lambda e: (-e.row_count, not e.name, e.entity_type, e.id))
@@ -94,6 +99,12 @@ def describe_prominent_entities(entities: Sequence[AffectedEntity]) -> list[str]
         f"{entity.label}: {entity.extent} in {format_list(list(entity.row_counts), 2)}"
         for entity in selected[:_MAX_SUMMARY_ENTITIES]
     ]
+
+
+def _is_edited(profile: TableProfile, name: str) -> bool:
+    """Return whether ids in the column `name` changed, which its own finding already states."""
+    pair_columns = profile.inferred_pairs.columns if profile.inferred_pairs else []
+    return any(column.name == name for column in (*profile.columns, *pair_columns))
 
 
 def _is_prominent(
