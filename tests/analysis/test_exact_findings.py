@@ -27,7 +27,8 @@ def compare_values(left, right):
 
 
 def get_description(findings):
-    return next(line for line in findings if line.startswith("v: ")).partition("), ")[2]
+    line = next(line for line in findings if line.startswith("v: "))
+    return line.partition("), ")[2].partition("; total")[0]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def get_description(findings):
         (
             [1.0, 2.0],
             [4.0, np.inf],
-            "typically by 3 and at most by 3 where finite, 1 to or from NaN or infinity",
+            "typically by 300.0%, at most by 3 where finite at (0), 1 to or from NaN or infinity",
         ),
     ],
 )

@@ -44,10 +44,10 @@ def test_findings_describe_each_of_four_changes():
 
     findings = compare_tables(left, right, key="id").findings
 
-    assert findings[0].startswith("7 rows removed in 2021, such as (1")
+    assert any(text.startswith("7 rows removed in 2021") for text in findings)
     assert "500 rows added in 2024, a new year" in findings
     assert 'fuel: 500 rows (33.3%), "gas" → "natural_gas"' in findings
-    assert "mw: 40 rows (2.7%), multiplied by 1,000" in findings
+    assert any(t.startswith("mw: 40 rows (2.7%), multiplied by 1,000; total") for t in findings)
     assert "fuel is the only changed column in 480 of 520 changed rows" in findings
 
 
@@ -76,7 +76,9 @@ def test_profile_detects_change_pattern(name, value, field, expected, descriptio
     )
     actual = getattr(get_column_profile(diff, name), field)
     assert getattr(actual, "value", actual) == expected
-    assert f"{name}: 30 rows (30.0%), {description}" in diff.findings
+    assert f"{name}: 30 rows (30.0%), {description}" in [
+        text.partition("; total")[0] for text in diff.findings
+    ]
 
 
 def test_profile_has_magnitudes_and_examples_without_pattern():

@@ -258,7 +258,10 @@ def format_total(total: MeasureTotal) -> str:
     if not left:
         return f"{label} {about}{old} → {new}"
     percentage = f"{'+' if right > left else '-'}{format_percentage(abs(right - left), abs(left))}"
-    percentage = percentage.replace("+<", "up <").replace("-<", "down <")
+    if abs(right - left) >= 10 * abs(left):
+        percentage = f"{percentage[0]}{format_number(100 * abs(right / left - 1), 3)}%"
+    elif percentage[1] in "<>":
+        percentage = f"{'up' if right > left else 'down'} {percentage[1:]}"
     values = f"{old} → {new}" if old != new else old if about else f"about {old}"
     return f"{label} {about}{values} ({about}{percentage})"
 
