@@ -139,7 +139,8 @@ def test_pairing_samples_by_value_if_both_sides_exceed_capacity(small_capacity, 
     assert get_pairs(*shuffled, key=key) == pairs
     inferred = [finding for finding in diff.findings if "inferred" in finding]
     assert inferred
-    assert all("sample" in finding for finding in inferred)
+    # The mapping of a key is verified on all rows, and replaces the sampled pairs.
+    assert all(("sample" if key is None else "50,000 ids renumbered") in text for text in inferred)
 
 
 def test_pairing_is_independent_of_row_and_column_order():
