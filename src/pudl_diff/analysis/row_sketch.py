@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -186,7 +186,8 @@ def _merge_hashes(smallest: Hashes, hashes: Hashes) -> Hashes:
 
 
 def _merge_columns(first: ColumnSketch, second: ColumnSketch) -> ColumnSketch:
-    distinct, others, values, numbers = map(np.concatenate, zip(first, second, strict=True))
+    arrays: list[Any] = [np.concatenate(pair) for pair in zip(first, second, strict=True)]
+    distinct, others, values, numbers = arrays
     indices = np.unique(others, return_index=True)[1][:_COLUMN_SKETCH_SIZE]
     return ColumnSketch(
         np.unique(distinct)[:_COLUMN_SKETCH_SIZE],

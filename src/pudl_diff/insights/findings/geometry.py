@@ -17,7 +17,8 @@ def describe_geometry_change(change: GeometryChange, *, is_sampled: bool) -> str
     elif maximum == 0:
         text += " kept its horizontal position"
     else:
-        unit, scale = change.unit or "coordinate units", 1
+        unit: str = change.unit or "coordinate units"
+        scale = 1
         if change.unit and median >= 1000:
             unit, scale = "km", 1000
         typical = format_number(median / scale, 3)
