@@ -40,7 +40,7 @@ def to_seconds(
     A timestamp counts as its local time in `time_zone`, which determines its period.
     """
     values = columns[0].alias("time")
-    if time_zone not in (None, "UTC") and values.dtype == pl.Datetime:
+    if time_zone and time_zone != "UTC" and values.dtype == pl.Datetime:
         with suppress(pl.exceptions.ComputeError):  # an unknown zone leaves the times in UTC
             values = values.dt.convert_time_zone(time_zone).dt.replace_time_zone(None)
     if values.dtype in (pl.Date, pl.Datetime):
