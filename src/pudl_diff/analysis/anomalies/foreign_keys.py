@@ -56,10 +56,7 @@ class ForeignKeyCheck:
         label = f"foreign key {format_label(str(self._key))}"
         orphans = self._find_orphans("right", self._read_hashes())
         if orphans is None:
-            update.notes.append(
-                f"The {label} was not checked: the parent table is absent or unreadable, "
-                "or lacks such columns of a comparable type"
-            )
+            update.notes.append(f"The {label} was not checked: no comparable parent")
             return None
         if not len(orphans):
             return None
