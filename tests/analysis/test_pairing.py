@@ -64,7 +64,7 @@ def test_pairing_profiles_edits_and_counts_unpaired_rows():
     diff = compare_tables(left, right)
 
     assert (diff.report.rows.removed, diff.report.rows.added) == (189, 174)
-    assert diff.findings[2:7] == [
+    assert [text for text in diff.findings if "inferred" in text and "Anomaly" not in text] == [
         "174 rows edited, each counted as removed and as added (inferred)",
         "cost: 144 rows, all became null (inferred)",
         "supplier: 30 rows, changed only in case (inferred)",

@@ -20,6 +20,7 @@ LEFT = pl.DataFrame(
     }
 )
 RECENT_CONDITION = "report_date >= '2025-01-01'"
+LOST_PERIOD_RULE = {"change": "anomaly", "kind": "lost_period"}
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def compare(tmp_path):
     ],
 )
 def test_rule_covers_only_matching_rows_and_keeps_counts(compare, settings, verdict, unexpected):
-    diff = compare(LEFT.head(1), {"change": "rows_removed", **settings})
+    diff = compare(LEFT.head(1), {"change": "rows_removed", **settings}, LOST_PERIOD_RULE)
     table = diff.report.tables["plants"]
     assert (diff.verdict, table.unexpected, table.rows.removed) == (verdict, unexpected, 3)
     assert not diff.report.is_identical
@@ -67,7 +68,7 @@ def test_rule_covers_only_matching_rows_and_keeps_counts(compare, settings, verd
     ],
 )
 def test_rule_outside_its_limits_covers_nothing(compare, settings, violation):
-    report = compare(LEFT.head(1), {"change": "rows_removed", **settings}).report
+    report = compare(LEFT.head(1), {"change": "rows_removed", **settings}, LOST_PERIOD_RULE).report
     findings = describe_table_changes(report.tables["plants"], None, report.options)
     assert f"{violation or 'Expected'}: 3 rows removed (known)" in findings
     assert report.exit_code == bool(violation)

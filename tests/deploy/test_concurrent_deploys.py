@@ -15,6 +15,7 @@ from support.pudl_deploys import (
 from pudl_diff.datasets.root import Root
 from pudl_diff.deploy import sync
 from pudl_diff.errors import DeployError, PudlDiffError
+from pudl_diff.storage.base import Store
 from pudl_diff.utilities.concurrency import LOCAL_LIMITS
 
 
@@ -41,7 +42,7 @@ def run_interleaved(builds, target, is_trigger):
         write_atomically(root, name, *arguments, **keywords)
 
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(Root, "limits", LOCAL_LIMITS)  # one write at a time
+        monkeypatch.setattr(Store, "limits", LOCAL_LIMITS)  # one write at a time
         monkeypatch.setattr(Root, "write_atomically", write_after_other_deploy)
         run_sync(builds[0], target)
 

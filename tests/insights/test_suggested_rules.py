@@ -1,5 +1,6 @@
 """Suggested rules: they cover exactly the differences of a report."""
 
+import re
 import shutil
 import tomllib
 from datetime import UTC, date, datetime
@@ -63,6 +64,8 @@ class Comparison:
         """Return the suggested rules, after asserting that they accept this diff and no larger."""
         result = self.run(left, right, *arguments, "--suggest-rules", self.rules_path, key=key)
         assert result.exit_code == 1, result.output
+        rules = Rules.read(self.rules_path)
+        self.accept_anomalies()
         arguments = [*arguments, "--rules", self.rules_path]
         result = self.run(left, right, *arguments, key=key)
         assert result.exit_code == 0, result.output + self.rules_path.read_text()
@@ -71,7 +74,12 @@ class Comparison:
         longer_table = pl.concat([left[name].head(1), left[name]])
         result = self.run(left | {name: longer_table}, right, *arguments, key=key)
         assert result.exit_code == 1, result.output
-        return Rules.read(self.rules_path)
+        return rules
+
+    def accept_anomalies(self):
+        """Uncomment the suggested entries of anomalies."""
+        text, start, entries = self.rules_path.read_text().partition("\n# [[expected]]\n")
+        self.rules_path.write_text(text + re.sub(r"(?m)^# ", "", start + entries))
 
 
 @pytest.fixture

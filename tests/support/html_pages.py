@@ -44,7 +44,8 @@ def wait_for_charts(page, section):
             const hasSize = (mark) => mark.getBBox().width > 0 && mark.getBBox().height > 0;
             return figures.length && figures.every((figure) =>
                 figure.ariaBusy === "false"
-                && [...figure.querySelectorAll(".mark-rect path, .mark-symbol path")].some(hasSize));
+                && [...figure.querySelectorAll(".mark-rect path, .mark-symbol path")]
+                    .some(hasSize));
         }""",
         arg=section,
     )

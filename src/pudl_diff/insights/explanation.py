@@ -39,7 +39,6 @@ CHANGED_ANCESTOR = FindingKind("changed_ancestor", Severity.NOTE, "group")
 HISTORY = FindingKind("history", Severity.NOTE, "group")
 
 _MAX_DETAIL_NOTES = 5
-_MAX_ANOMALY_NOTES = 2
 
 type Section = AnomalySummary | list[GroupSummary] | TableSummary
 
@@ -277,13 +276,15 @@ class Explanation:
         return {name for name in candidates if noted.issuperset(self._details.get(name, []))}
 
     def _describe_anomaly_notes(self) -> list[str]:
-        """Return the most widely shared notes on searches for anomalies that did not apply."""
+        """Return the note on a search for anomalies that did not apply, or a count of several."""
         tables_by_text = defaultdict(list)
         for name, profile in self._profiles.items():
             for text in dict.fromkeys(profile.anomaly_notes):
                 tables_by_text[text.removesuffix(".")].append(name)
-        items = sorted(tables_by_text.items(), key=lambda item: -len(item[1]))
-        return [SharedNote(*item).sentence for item in items[:_MAX_ANOMALY_NOTES]]
+        if len(tables_by_text) <= 1:
+            return [SharedNote(*item).sentence for item in tables_by_text.items()]
+        count = format_count(len(set().union(*tables_by_text.values())), "table")
+        return [f"Some anomaly checks did not apply to {count} (see --verbose)"]
 
     def _is_unusual_outside_groups(self, name: str) -> bool:
         """Return whether the table's change is unusual, and none of its groups says so."""

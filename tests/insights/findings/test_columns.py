@@ -68,7 +68,8 @@ def test_row_listings_and_chart_labels_escape_lookalikes():
     ],
 )
 def test_column_finding_describes_values(left, right, expected):
-    assert any(text.endswith(expected) for text in list_findings({"v": left}, {"v": right}))
+    findings = list_findings({"v": left}, {"v": right})
+    assert any(text.partition("; total")[0].endswith(expected) for text in findings)
 
 
 @pytest.mark.parametrize("row_count", [1000, 4 * MAX_SAMPLE_ROWS])
