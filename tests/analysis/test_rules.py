@@ -8,7 +8,7 @@ import pytest
 from support.tables import write_dataset
 
 from pudl_diff import SettingsError, compare_datasets
-from pudl_diff.config.rules import MAX_RULES_FILE_BYTES
+from pudl_diff.config.rules import MAX_RULES_FILE_BYTES, Rules
 from pudl_diff.insights.findings.table import describe_table_changes
 
 LEFT = pl.DataFrame(
@@ -238,3 +238,10 @@ def test_rules_file_error_names_invalid_setting(compare, tmp_path, text, message
     (path := tmp_path / "rules.toml").write_text(text)
     with pytest.raises(SettingsError, match=message):
         compare(LEFT, rules=path)
+
+
+def test_missing_rules_file_is_named_by_its_absolute_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SettingsError) as error:
+        Rules.read("absent.toml")
+    assert str(tmp_path / "absent.toml") in str(error.value)

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support.dagster_runs import TAG, VS_NIGHTLY, VS_STABLE, write_build
+from support.dagster_runs import COMPLETED, TAG, VS_NIGHTLY, VS_STABLE, write_build
 from support.pudl_deploys import read_files
 from support.tables import run_command
 
@@ -81,3 +81,14 @@ def test_plan_removes_format_1_2_asset_reports_but_not_renamed_copies(
 
     assert set(build_environment.read_reports()) == {"copy-vs-1.3.0", "v2026.9.0-vs-mine"}
     assert not (build_environment.report_root / VS_NIGHTLY / REPORT_HTML).exists()
+
+
+def test_mistyped_table_pattern_preserves_reports(build_environment, run_nightly_job):
+    run_nightly_job(baselines="nightly")
+    expected_files = read_files(build_environment.report_root / VS_NIGHTLY)
+
+    run = run_nightly_job(baselines="nightly", tables=["feul*"])
+
+    assert not run.checks[COMPLETED].passed
+    assert "No table matches 'feul*'" in run.log
+    assert read_files(build_environment.report_root / VS_NIGHTLY) == expected_files

@@ -105,6 +105,7 @@ def test_notebook_opens_report_argument_and_selects_table_and_column(page, worki
     expect(page.locator(".group").first).to_contain_text("utility_name_eia")
     expect_chart_text(page, "Differing rows: ")
     expect_chart_text(page, "differing rows")
+    select_option(page, "Column", "fuel_type_code_pudl")
     for text in ("1,111", "first row", "natural_gas"):
         expect_chart_text(page, text)
     page.get_by_placeholder("Search...").fill("receipts")

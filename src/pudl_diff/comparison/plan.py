@@ -359,7 +359,7 @@ def _pair_tables(
         name for side in (left, right) if side.is_single_file for name in side.tables
     ]
     if patterns := options.tables or single_file_names:
-        names = sorted({name for pattern in patterns for name in _select_tables(pattern, names)})
+        names = sorted({name for pattern in patterns for name in select_tables(pattern, names)})
     names = [name for name in names if not options.is_excluded(name)]
     return (
         [
@@ -372,7 +372,8 @@ def _pair_tables(
     )
 
 
-def _select_tables(pattern: str, names: list[str]) -> list[str]:
+def select_tables(pattern: str, names: list[str]) -> list[str]:
+    """Return the `names` that match `pattern`, or raise `DatasetError` if none does."""
     if pattern in names:
         return [pattern]
     if selected := [name for name in names if matches_table_pattern(pattern, name)]:

@@ -246,4 +246,6 @@ class Rules(SettingsModel):
                 )
             return cls.from_values(**tomllib.loads(data.decode("utf-8-sig")))
         except (OSError, ValueError, RecursionError) as error:
-            raise SettingsError(f"Rules file {path}: {format_error(error)}") from error
+            raise SettingsError(
+                f"Rules file {Path(path).absolute()}: {format_error(error)}"
+            ) from error

@@ -18,6 +18,7 @@ from pudl_diff.report_directory.history_archive import delete_archived_duplicate
 from pudl_diff.report_directory.layout import (
     DETAILS_DIRECTORY,
     HISTORY_PATH,
+    REPORT_HTML,
     REPORT_JSON,
     list_table_files,
 )
@@ -53,7 +54,7 @@ class SavedReport:
 
     @classmethod
     def open(cls, location: Root, *, allow_missing_files: bool = False) -> Self:
-        """Open a report directory, or the JSON file in one.
+        """Open a report directory, or the JSON file or the page in one.
 
         Args:
             allow_missing_files: Record absent table files in `missing_files`, so that views omit
@@ -63,6 +64,8 @@ class SavedReport:
             ReportError: The JSON file is missing, invalid or over `MAX_JSON_BYTES`.
         """
         parent, basename = location.split()
+        if basename == REPORT_HTML:
+            basename = REPORT_JSON
         is_file = basename.endswith(".json") and parent.stat(basename)
         root, name = (parent, basename) if is_file else (location, REPORT_JSON)
         if not root.stat(name):

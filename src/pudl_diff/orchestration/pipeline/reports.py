@@ -14,13 +14,14 @@ from pudl_diff.comparison.plan import (
     ComparisonPlan,
     plan_comparison,
     require_distinct_output,
+    select_tables,
     validate_settings,
 )
 from pudl_diff.dataset_report.dataset import DatasetInfo, PudlDiffReport
 from pudl_diff.datasets.dataset import Dataset, open_dataset
 from pudl_diff.datasets.identity import are_interchangeable
 from pudl_diff.datasets.root import Root
-from pudl_diff.errors import PudlDiffError, ReportError, format_error
+from pudl_diff.errors import DatasetError, PudlDiffError, ReportError, SettingsError, format_error
 from pudl_diff.insights.history.recording import HistoryPolicy
 from pudl_diff.insights.lineage import Lineage
 from pudl_diff.orchestration.pipeline.index_files import list_index_files, remove_index, write_index
@@ -135,6 +136,7 @@ def plan_build(
         return open_dataset(root, published_root=published_root, use_cache=request.use_cache)
 
     right, *left_datasets = map_concurrently(open_root, roots, len(roots))
+    _validate_table_patterns(request.options.tables, [right, *left_datasets])
     notes, errors = [], []
     baselines: dict[str, Dataset] = {}
     for (name, _), left in zip(settings.baselines, left_datasets, strict=True):
@@ -263,6 +265,18 @@ def index_build(build: BuildPlan, result: BuildResult) -> dict[str, Root]:
         logger.exception("Writing the index failed")
         result.errors.append(BuildError(f"no index: {format_error(error)}"))
         return {}
+
+
+def _validate_table_patterns(patterns: Sequence[str], datasets: Sequence[Dataset]) -> None:
+    """Raise `SettingsError` for a pattern that matches nothing, before any report is replaced."""
+    if any(dataset.error for dataset in datasets):
+        return
+    names = sorted({name for dataset in datasets for name in dataset.tables})
+    for pattern in patterns:
+        try:
+            select_tables(pattern, names)
+        except DatasetError as error:
+            raise SettingsError(f"tables: {error}") from error
 
 
 def _format_public_error(error: BuildError, result: BuildResult) -> str:
