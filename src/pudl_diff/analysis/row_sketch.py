@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pudl_diff.analysis.chance import compute_kappa
+from pudl_diff.analysis.hashing import splitmix64
 from pudl_diff.analysis.roles import has_identifier_name, is_period_column
 from pudl_diff.parquet.reader import TableReader
 from pudl_diff.parquet.table import Table
@@ -204,10 +205,7 @@ def _select_smallest(hashes: Hashes) -> Hashes:
 def _hash_cells(values: pl.Series, name: str) -> Hashes:
     """Hash `values` with the column's `name`, so that values do not commute in a row's sum."""
     hashes = _normalize_values(values).hash(0).to_numpy() + np.uint64(zlib.crc32(name.encode()))
-    # The finalizer of SplitMix64, because the hash of a number can be linear in its bits.
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(multiplier)
-    return hashes
+    return splitmix64(hashes)  # the hash of a number can be linear in its bits
 
 
 def _count_rows(left: Hashes, right: Hashes, size: int = SKETCH_SIZE) -> tuple[int, int, int]:
