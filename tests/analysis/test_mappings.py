@@ -128,3 +128,20 @@ def test_failure_keeps_the_diff(monkeypatch):
     diff = compare_tables(left, left.with_columns(UNIT + 1), key=["record_id"])
     assert diff.report.rows.changed == 600
     assert "The search for mappings failed with ZeroDivisionError." in diff.profile.anomaly_notes
+
+
+@pytest.mark.parametrize("edited_count", [0, 1])
+def test_constant_offset_is_not_a_key_mapping(edited_count):
+    index = np.arange(100)
+    left = pl.DataFrame({"id": index, "load_mw": index * 10, "cost": index < 0})
+    right = left.with_columns(pl.col("load_mw") + 30, cost=index < edited_count)
+    diff = compare_frames(left, right, ["id"])
+    assert not diff.profile.mappings
+    assert "raised by 30" in str(diff)
+
+
+def test_serial_key_with_evenly_spaced_values():
+    left = pl.DataFrame({"load_mw": np.arange(100) * 10})
+    right = left.filter(pl.col("load_mw") != 200)
+    diff = compare_frames(left.with_row_index("id"), right.with_row_index("id"), ["id"])
+    assert "1 row removed, with old key (20)" in str(diff)

@@ -4,6 +4,7 @@ Rows whose other values identify them propose a mapping for each key column. The
 accepted together, if applying them to the left table makes most differing rows equal.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -94,6 +95,10 @@ def find_key_mappings(update: TableUpdate) -> Iterator[MappingResult]:
     differing_count = min(left.height, right.height) - int(was_equal.sum())
     if gain < MIN_ROW_COUNT or 2 * gain < differing_count:
         return
+    # Evenly spaced values that change by a constant also equal the values of other rows.
+    residual_count = left.height + right.height - 2 * int(is_equal.sum())
+    if _count_residuals_of_constants(update) < residual_count:
+        return
     # A mapping with a parameter for each row fits any permutation of the values.
     if gain < 2 * sum(c.parameter_count for c in candidates) and not _has_names(
         update, value_columns
@@ -152,6 +157,22 @@ def _may_have_moved_rows(update: TableUpdate, value_columns: list[str]) -> bool:
             not counts.changed or 2 * changed_count >= len(value_columns)
         )
     return bool(hashes[0].is_in(hashes[1].implode()).sum() >= expected_count / 4)
+
+
+def _count_residuals_of_constants(update: TableUpdate) -> float:
+    """Return about how many rows of both sides differ after applying each column's constant.
+
+    It is infinite if no column changed by a constant factor, offset or time shift.
+    """
+    changed_counts, has_constant = [], False
+    for column in update.profile.columns:
+        candidates = column.factor, column.offset, column.shift_seconds
+        constants = [c for c in candidates if c and c.precision != "approximate"]
+        has_constant |= bool(constants)
+        fraction = max((c.count / column.examined for c in constants), default=0)
+        changed_counts.append(column.changed * (1 - fraction))
+    counts = update.counts
+    return counts.removed + counts.added + 2 * sum(changed_counts) if has_constant else math.inf
 
 
 def _has_names(update: TableUpdate, value_columns: list[str]) -> bool:
