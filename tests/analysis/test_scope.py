@@ -1,6 +1,9 @@
 """Concentrations of differing rows, and the affected entities."""
 
+import base64
 import json
+import re
+import zlib
 
 import numpy as np
 import polars as pl
@@ -118,8 +121,9 @@ def test_entity_has_name_from_parent_and_rows_by_table(tmp_path):
     text = (report / "pudl_diff_summary.txt").read_text()
     assert "Affected: Mill <3> (sites.id 3): 15 rows in output, costs and 1 more" in text
     assert "**Affected:** Mill &#60;3&#62;" in (report / "pudl_diff_report.md").read_text()
-    assert "Mill " not in (report / "pudl_diff_report.html").read_text()
-    assert any("Most affected entities" in path.read_text() for path in report.rglob("*.js"))
+    page = (report / "pudl_diff_report.html").read_text()
+    blocks = re.findall(r'octet-stream" id="[^"]+">([^<]+)', page)
+    assert any(b"Most affected entities" in zlib.decompress(base64.b64decode(b)) for b in blocks)
 
 
 def test_summary_omits_equally_affected_entities(tmp_path):

@@ -3,7 +3,6 @@
 from playwright.sync_api import expect
 from support.monthly_updates import compare_monthly_updates
 
-from pudl_diff.report_directory.layout import REPORT_HTML
 from pudl_diff.views.html import render_html_files
 
 
@@ -13,7 +12,6 @@ def test_page_charts_anomaly_and_links_to_its_table(open_report_page, tmp_path):
     for path, content in files.items():
         (tmp_path / "report" / path).parent.mkdir(exist_ok=True)
         (tmp_path / "report" / path).write_bytes(content)
-    assert b"2026-06 is" not in files[REPORT_HTML]
 
     page = open_report_page(saved, viewport={"width": 375, "height": 800})
     section = page.locator("#anomalies")

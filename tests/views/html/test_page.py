@@ -2,8 +2,11 @@
 
 import re
 import shutil
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
+import polars as pl
 import pytest
 from playwright.sync_api import expect
 from support.browser import open_monitored_page
@@ -15,6 +18,7 @@ from support.report_fixtures import (
     build_edge_case_report,
     build_frames_report,
     build_report,
+    write_dataset,
 )
 
 from pudl_diff.dataset_report.dataset import PudlDiffReport
@@ -23,7 +27,7 @@ from pudl_diff.report_directory.layout import DETAILS_DIRECTORY, REPORT_HTML
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.writer import ReportDirectory
 from pudl_diff.utilities.labels import format_label
-from pudl_diff.views.html import render_html_files
+from pudl_diff.views.html import render_html_files, row_scripts
 
 GENERATORS_TABLE = "out_eia__yearly_generators"
 
@@ -202,29 +206,69 @@ def test_html_report_shows_counts_and_error_for_corrupt_sample(open_report_page,
     expect(page.locator("#table-unavailable")).to_contain_text("t.sample.parquet")
 
 
-def test_html_report_names_missing_details_directory(open_report_page, demo_report, tmp_path):
-    shutil.copy(demo_report.root.get_path(REPORT_HTML), tmp_path)
-    page = open_report_page(
-        SavedReport(demo_report.report, Root.at(tmp_path)), ignored_errors=["ERR_FILE_NOT_FOUND"]
-    )
-    wait_for_charts(page, "overview")
-    expect(page.locator("#table-notice")).to_contain_text(f"Can't load {DETAILS_DIRECTORY}/")
+@pytest.mark.parametrize("scheme", ["file", "http"])
+def test_page_works_without_its_directory(browser, s3, demo_report, tmp_path, scheme):
+    url = Path(shutil.copy(demo_report.root.get_path(REPORT_HTML), tmp_path)).as_uri()
+    if scheme == "http":
+        Root.at(s3.create_bucket()).write(REPORT_HTML, demo_report.root.read(REPORT_HTML))
+        url = f"{s3.endpoint}/bucket/{REPORT_HTML}"
+    with open_monitored_page(browser, allowed_url_prefix=url) as page:
+        page.goto(f"{url}#table={GENERATORS_TABLE}&column=capacity_mw")
+        assert wait_for_charts(page, "column")
+        expect(page.locator("#anomalies article").first).to_be_visible()
+        expect(page.locator(".findings li").first).to_be_visible()
+        expect(page.locator("#grids td").first).to_be_visible()
+        expect(page.locator("#size-limits")).to_have_count(0)
 
 
-def test_render_html_files_writes_cell_values_only_to_details_directory(demo_report):
-    matching_paths = [
-        name
-        for name, content in render_html_files(demo_report).items()
-        if b"natural_gas" in content
+def test_embedded_values_stay_text(open_report_page, tmp_path):
+    text = "</script><!--<script><img src=x>"
+    left, right = {"id": [1], "v": ["a"]}, {"id": [1], "v": [text]}
+    page = open_report_page(build_frames_report(tmp_path, left, right, ["id"], [render_html_files]))
+    expect(page.locator("td.highlighted")).to_have_text(["a", text])
+    assert page.locator("img").count() == 0
+
+
+def build_random_report(directory, row_counts):
+    generator = np.random.default_rng(0)
+    sides = [
+        write_dataset(
+            directory / side,
+            {
+                name: pl.DataFrame({"id": range(count), "v": generator.random(count)})
+                for name, count in row_counts.items()
+            },
+            {name: ["id"] for name in row_counts},
+        )
+        for side in ("left", "right")
     ]
-    assert [name.partition("/")[0] for name in matching_paths] == [DETAILS_DIRECTORY]
+    return build_report(*sides, directory / "out", [render_html_files])
 
 
-def test_render_html_files_size_of_main_page_is_independent_of_row_count(tmp_path):
-    def measure_page_bytes(row_count):
-        ids = range(10**6, 10**6 + row_count)
-        left, right = {"id": ids, "n": ids}, {"id": ids, "n": ids[::-1]}
-        saved = build_frames_report(tmp_path / str(row_count), left, right, ["id"])
-        return len(render_html_files(saved)[REPORT_HTML])
+def test_page_loads_rows_over_embedding_limit_from_file(open_report_page, tmp_path, monkeypatch):
+    monkeypatch.setattr(row_scripts, "MAX_EMBEDDED_ROW_BYTES", 20_000)
+    saved = build_random_report(tmp_path, {"large": 5_000, "small": 10})
+    page = open_report_page(saved, "#table=large")
+    expect(page.locator("#size-limits")).to_contain_text("Those of 1 table load from")
+    expect(page.locator(".row-count")).to_have_text("5,000 rows")
 
-    assert measure_page_bytes(200_000) < 1.01 * measure_page_bytes(2_000) < 3_000_000
+    shutil.rmtree(saved.root.get_path(DETAILS_DIRECTORY))
+    page = open_report_page(saved, "#table=large", ignored_errors=["ERR_FILE_NOT_FOUND"])
+    expect(page.locator("#rows")).to_contain_text(f"can't load {DETAILS_DIRECTORY}/")
+    select_table(page, "small")
+    expect(page.locator(".row-count")).to_have_text("10 rows")
+
+
+def test_html_files_fit_size_budget_and_state_omitted_rows(open_report_page, tmp_path, monkeypatch):
+    monkeypatch.setattr(row_scripts, "MAX_HTML_BYTES", 4_000_000)
+    monkeypatch.setattr(row_scripts, "MAX_EMBEDDED_ROW_BYTES", 300_000)
+    saved = build_random_report(tmp_path, {"a": 60_000, "b": 60_000, "c": 60_000, "small": 10})
+    directory = saved.root.get_path()
+    paths = [directory / REPORT_HTML, *directory.rglob("*.js")]
+    assert sum(path.stat().st_size for path in paths) <= 4_000_000
+    page = open_report_page(saved, "#table=a")
+    expect(page.locator("#size-limits")).to_contain_text("part of the differing rows of 3 tables")
+    expect(page.locator("#row-coverage")).to_contain_text("size limit allows")
+    expect(page.locator("#row-coverage")).to_contain_text("of 60,000 differing rows")
+    select_table(page, "small")
+    expect(page.locator("#row-coverage")).to_contain_text("all 10 differing rows")

@@ -37,6 +37,12 @@ def serialize_figure(figure: Figure) -> dict[str, Any]:
     }
 
 
+def get_worker_count(saved: SavedReport) -> int:
+    """Return how many tables of `saved` to read concurrently."""
+    is_local = saved.root.find_local_path() is not None
+    return _LOCAL_WORKER_COUNT if is_local else saved.root.store.limits.report_files
+
+
 def build_detail_scripts(
     saved: SavedReport, names: list[str], findings: Mapping[str, list[Finding]]
 ) -> Iterator[tuple[DataScript, list[str]]]:
@@ -47,9 +53,7 @@ def build_detail_scripts(
     """
     buffer: dict[str, bytes] = {}
     serialize_table = partial(_serialize_table_detail, saved, findings)
-    is_local = saved.root.find_local_path() is not None
-    worker_count = _LOCAL_WORKER_COUNT if is_local else saved.root.store.limits.report_files
-    tables = iter_concurrently(serialize_table, names, worker_count)
+    tables = iter_concurrently(serialize_table, names, get_worker_count(saved))
     for name, table in zip(names, tables, strict=True):
         if buffer and sum(map(len, buffer.values())) + len(table) > _MAX_SCRIPT_BYTES:
             yield _build_script(buffer)
@@ -104,7 +108,7 @@ def _describe_uncompared_columns(table: TableDiffReport) -> Iterator[tuple[str, 
     """Yield the name and a notice for each ignored, removed or renamed column."""
     reasons = dict.fromkeys(table.ignored_columns, "was ignored")
     if schema := table.schema_diff:
-        reasons |= dict.fromkeys(schema.columns_only_in_left, "was removed: only the left has it")
+        reasons |= dict.fromkeys(schema.columns_only_in_left, "was removed")
         for rename in schema.renamed_columns:
             suffix = " (inferred)" if rename.is_inferred else ""
             reasons[rename.left] = f"was renamed to {format_label(rename.right)}{suffix}"

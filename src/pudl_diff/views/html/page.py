@@ -1,7 +1,6 @@
-"""The HTML report's main page. Like the JSON report, it contains no cell values."""
+"""The HTML report's page. It embeds findings, charts and rows, so it contains cell values."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import get_args
@@ -28,39 +27,15 @@ _UNMATCHED_PHRASES = {
     "unbuilt": "wasn't built",
 }
 
-_MAX_CONCURRENT_BUILDS = 2
-
-
-class LazyFiles(Mapping[str, bytes]):
-    """Maps each path to its content, or to the result of calling its builder. Nothing is cached."""
-
-    def __init__(self, sources: Mapping[str, bytes | Callable[[], bytes]]) -> None:
-        self._sources = sources
-        self._semaphore = threading.Semaphore(_MAX_CONCURRENT_BUILDS)
-
-    def __getitem__(self, path: str) -> bytes:
-        """Return the content of `path`, building it if necessary."""
-        source = self._sources[path]
-        if isinstance(source, bytes):
-            return source
-        with self._semaphore:
-            return source()
-
-    def __iter__(self) -> Iterator[str]:
-        """Iterate over the paths."""
-        return iter(self._sources)
-
-    def __len__(self) -> int:
-        """Return the count of files."""
-        return len(self._sources)
+# Reserved for Vega, and for the element or the function call around each table's rows.
+_RESERVED_BYTES = 3_000_000
 
 
 def render_html_files(saved: SavedReport) -> FileContents:
-    """Render `pudl_diff_report.html` and the scripts that it loads on demand.
+    """Render `pudl_diff_report.html` and the scripts of the rows that it doesn't embed.
 
     Returns:
-        The content of each file, by its path relative to the report directory. The page and
-        each script of rows are built each time that they are looked up, from the files of `saved`.
+        The content of each file, by its path relative to the report directory.
     """
     start_vega_bundling()
     # Altair and Polars take a second to import, so import them only to render.
@@ -68,10 +43,8 @@ def render_html_files(saved: SavedReport) -> FileContents:
     from pudl_diff.views.charts.figure import ChartName
     from pudl_diff.views.charts.overview import build_overview_figures
     from pudl_diff.views.charts.specs import build_vega_template
-    from pudl_diff.views.detail import count_differing_rows
-    from pudl_diff.views.html import fragments
+    from pudl_diff.views.html import fragments, row_scripts
     from pudl_diff.views.html.details import build_detail_scripts, serialize_figure
-    from pudl_diff.views.html.row_data import build_row_script, get_row_script_path
     from pudl_diff.views.html.shared_changes import render_shared_changes
 
     report, explanation = saved.report, saved.get_view(Explanation)
@@ -131,18 +104,17 @@ def render_html_files(saved: SavedReport) -> FileContents:
             *("lineage.js", "history.js", *fragments.ROW_SCRIPTS, "page.js"),
         ),
     )
-    row_scripts = {
-        get_row_script_path(saved, name): partial(build_row_script, saved, name)
-        for name, table in report.tables.items()
-        if count_differing_rows(table)
-    }
-    files = dict([*(script for script, _ in table_scripts), *data_scripts.values()])
-
-    def build_page() -> bytes:
-        page = render_page(vega=Markup(get_vega_bundle().decode()))
-        return page.encode(errors="backslashreplace")
-
-    return LazyFiles({**files, **row_scripts, REPORT_HTML: build_page})
+    scripts = [*(script for script, _ in table_scripts), *data_scripts.values()]
+    base_page = render_page(vega="", embedded_scripts=scripts, row_notes=[])
+    used_bytes = len(base_page.encode(errors="backslashreplace")) + _RESERVED_BYTES
+    rows = row_scripts.build_row_scripts(saved, names, row_scripts.MAX_HTML_BYTES - used_bytes)
+    page = render_page(
+        vega=Markup(get_vega_bundle().decode()),
+        embedded_scripts=[*scripts, *rows.embedded],
+        row_notes=list(row_scripts.describe_size_limits(rows)),
+    )
+    files = {script.path: script.to_file_content() for script in rows.external}
+    return {**files, REPORT_HTML: page.encode(errors="backslashreplace")}
 
 
 def _describe_uncompared_tables(entries: list[TableSummary]) -> Iterator[tuple[str, str]]:

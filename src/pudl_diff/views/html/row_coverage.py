@@ -106,7 +106,7 @@ def describe_row_coverage(
             ]
         else:
             sentences.append(
-                f"This view holds the first rows of each kind, up to {max_rows:,} per table, or "
+                f"This view holds the first rows of each kind, up to {max_rows:,} in all, or "
                 "fewer if they are very wide. To print the rest:"
             )
             commands = [print_command]

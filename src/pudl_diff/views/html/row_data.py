@@ -12,9 +12,8 @@ from pudl_diff._version import __version__
 from pudl_diff.parquet.text import cast_to_text
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.utilities.labels import format_label
-from pudl_diff.views.detail import TableDetail
-from pudl_diff.views.html.row_grids import GridColumn, RowGrids, read_row_grids
-from pudl_diff.views.html.scripts import encode_json, get_script_path, wrap_json
+from pudl_diff.views.html.row_grids import GridColumn, RowGrids
+from pudl_diff.views.html.scripts import encode_json, get_script_path
 
 type _Codes = NDArray[np.uint32]
 
@@ -22,12 +21,6 @@ type _Codes = NDArray[np.uint32]
 def get_row_script_path(saved: SavedReport, name: str) -> str:
     """Return the path of the script of table `name`, without building it."""
     return get_script_path("rows", encode_json([__version__, saved.report.created, name]))
-
-
-def build_row_script(saved: SavedReport, name: str) -> bytes:
-    """Build the script that passes the differing rows of table `name` to the page."""
-    data = serialize_row_grids(read_row_grids(saved, TableDetail.read(saved, name)))
-    return wrap_json(encode_json(data))
 
 
 def serialize_row_grids(rows: RowGrids) -> dict[str, Any]:

@@ -124,11 +124,12 @@ def _select_sampled_rows(
             selected_rows = sampled_rows.head(max_rows)
         elif kind == "changed" and len(frames[kind]) < detail.sample.rows.changed:
             flags = [DIFFERS_PREFIX + name for name in detail.table.column_changes]
+            quota = min(_MAX_SAMPLED_ROWS_PER_COLUMN, max(1, max_rows // max(len(flags), 1)))
             indices = {
                 index
                 for flag in flags
                 if flag in sampled_rows and not (flag in frames[kind] and frames[kind][flag].any())
-                for index in sampled_rows[flag].arg_true().head(_MAX_SAMPLED_ROWS_PER_COLUMN)
+                for index in sampled_rows[flag].arg_true().head(quota)
             }
             selected_rows = sampled_rows[sorted(indices)]
         else:

@@ -1,9 +1,11 @@
-"""The data scripts in the details directory, which scripts.js loads.
+"""The data that scripts.js loads: embedded in the page, or from a script in the details directory.
 
 A page opened from `file://` can't fetch files, but it can load scripts.
 """
 
+import base64
 import hashlib
+import zlib
 from typing import Any, NamedTuple, Self
 
 from pydantic_core import to_json
@@ -12,25 +14,31 @@ from pudl_diff.report_directory.layout import DETAILS_DIRECTORY
 
 
 class DataScript(NamedTuple):
-    """A script's path relative to the report directory, and its content."""
+    """JSON data for the page's `loadScriptData(path)`."""
 
     path: str
-    content: bytes
+    """The id of its element in the page, or else its path relative to the report directory."""
+    content: str
+    """The base64 of the JSON's zlib stream, in which no value can close an element."""
 
     @classmethod
     def from_json(cls, prefix: str, json: bytes) -> Self:
-        """Wrap `json` in a script that is named after `prefix` and its content."""
-        return cls(get_script_path(prefix, json), wrap_json(json))
+        """Compress `json` under a path that is named after `prefix` and its content."""
+        return cls(get_script_path(prefix, json), compress_json(json))
+
+    def to_file_content(self) -> bytes:
+        """Return a script that passes the data to a page that doesn't embed it."""
+        return f'receiveData("{self.content}");\n'.encode()
 
 
 def encode_json(data: Any) -> bytes:
-    """Encode `data` in ASCII, which a script needs if it is served without a charset."""
+    """Encode `data` as JSON in ASCII."""
     return to_json(data, ensure_ascii=True)
 
 
-def wrap_json(json: bytes) -> bytes:
-    """Return a script that passes `json` to the page."""
-    return b"receiveData(%s);\n" % json
+def compress_json(json: bytes) -> str:
+    """Return the base64 of the zlib stream of `json`."""
+    return base64.b64encode(zlib.compress(json, level=3)).decode()
 
 
 def get_script_path(prefix: str, identity: bytes) -> str:
