@@ -45,6 +45,7 @@ def render_html_files(saved: SavedReport) -> FileContents:
     from pudl_diff.views.charts.specs import build_vega_template
     from pudl_diff.views.html import fragments, row_scripts
     from pudl_diff.views.html.details import build_detail_scripts, serialize_figure
+    from pudl_diff.views.html.search_index import build_search_index
     from pudl_diff.views.html.shared_changes import render_shared_changes
 
     report, explanation = saved.report, saved.get_view(Explanation)
@@ -67,6 +68,7 @@ def render_html_files(saved: SavedReport) -> FileContents:
             ],
             "groups": shared_changes,
             "history": serialize_history(saved),
+            "search": build_search_index(saved),
         }.items()
         if data
     }
@@ -101,7 +103,7 @@ def render_html_files(saved: SavedReport) -> FileContents:
         },
         script=fragments.read_assets(
             *("dom.js", "scripts.js", "figures.js", "link_list.js", "table_list.js"),
-            *("lineage.js", "history.js", *fragments.ROW_SCRIPTS, "page.js"),
+            *("lineage.js", "history.js", *fragments.ROW_SCRIPTS, "entity_search.js", "page.js"),
         ),
     )
     scripts = [*(script for script, _ in table_scripts), *data_scripts.values()]
