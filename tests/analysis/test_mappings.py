@@ -145,3 +145,40 @@ def test_serial_key_with_evenly_spaced_values():
     right = left.filter(pl.col("load_mw") != 200)
     diff = compare_frames(left.with_row_index("id"), right.with_row_index("id"), ["id"])
     assert "1 row removed, with old key (20)" in str(diff)
+
+
+@pytest.mark.parametrize("interval", ["1mo", "1y"])
+def test_calendar_move_is_not_a_constant_shift(interval):
+    dates = pl.date_range(dt.date(1960, 1, 1), dt.date(2030, 1, 1), interval, eager=True).head(60)
+    left = pl.DataFrame({"plant_id": range(10)}).join(dates.to_frame("report_date"), how="cross")
+    left = left.with_columns(load_mw=np.random.default_rng(0).random(600))
+    right = left.with_columns(pl.col("report_date").dt.offset_by(interval))
+    diff = compare_frames(left, right, ["plant_id", "report_date"])
+    [mapping] = diff.profile.mappings
+    assert (mapping.kind, mapping.row_count, mapping.residual_counts) == ("recoded", 600, (0, 0))
+
+
+def test_shift_count_excludes_removed_rows():
+    left = generate_hours()
+    right = left.with_columns(TIME + dt.timedelta(hours=6)).head(1980)
+    [mapping] = compare_frames(left, right, KEY).profile.mappings
+    assert (mapping.row_count, mapping.residual_counts) == (1980, (20, 0))
+
+
+@pytest.mark.parametrize("is_related", [True, False])
+def test_integer_year_is_recoded_only_if_values_follow(is_related):
+    rng, index = np.random.default_rng(0), np.arange(600)
+    left = pl.DataFrame({"plant_id": index // 10, "report_year": 2015 + index % 10})
+    left = left.with_columns(load_mw=rng.random(600))
+    right = left.with_columns(
+        pl.col("report_year") + 1, load_mw="load_mw" if is_related else rng.random(600)
+    )
+    mappings = compare_frames(left, right, ["plant_id", "report_year"]).profile.mappings
+    assert [(m.kind, m.row_count) for m in mappings] == ([("recoded", 600)] if is_related else [])
+
+
+def test_merge_of_all_ids_is_an_anomaly():
+    left = generate_units()
+    diff = compare_frames(left, left.with_columns(UNIT * 0 + 7), ["record_id"])
+    assert [anomaly.kind for anomaly in diff.report.anomalies] == ["regrouped_ids"]
+    assert "149 of 150 ids" in str(diff)

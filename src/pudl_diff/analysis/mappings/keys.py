@@ -127,10 +127,11 @@ def find_key_mappings(update: TableUpdate) -> Iterator[MappingResult]:
         if min(rows.height for rows in residuals) <= max(_MAX_EDITED_FRACTION * gain, 1):
             shared["explained_columns"] = list(update.comparison.spec.columns)
     # A removed row keeps its old key, which may now identify another row.
-    is_retained = is_equal | (mapped.hash_rows() != left.hash_rows())
+    is_moved = mapped.hash_rows() != left.hash_rows()
+    is_retained = is_equal | (is_moved & is_matched(mapped.drop("hash"), right.drop("hash")))
     for candidate in candidates:
         rows = left.with_columns(new=mapped[candidate.column]).filter(is_retained)
-        for mapping, crosswalk in _summarize_candidate(candidate, rows, names):
+        for mapping, crosswalk in _summarize_candidate(update, candidate, rows, names):
             yield MappingResult(mapping.model_copy(update=shared), crosswalk)
 
 
@@ -202,9 +203,9 @@ def _propose_mapping(
 ) -> _Candidate | None:
     """Return the mapping of `column` with the most agreeing rows net of its parameters."""
     dtype = left.schema[column]
-    is_shift = dtype == pl.Date or isinstance(dtype, pl.Datetime)
+    is_time = dtype == pl.Date or isinstance(dtype, pl.Datetime)
     is_label = dtype.is_integer() or dtype in (pl.String, pl.Categorical, pl.Enum)
-    if not is_shift and (not is_label or update.roles.by_column[names[column]] in ("time", "none")):
+    if not is_time and (not is_label or update.roles.by_column[names[column]] == "none"):
         return None
     others = [alias for alias in names if alias != column]
     anchors = dict.fromkeys([(), tuple(a for a in stable_columns if a != column), tuple(others)])
@@ -214,12 +215,15 @@ def _propose_mapping(
     if not (moved_count := rows.filter(is_moved).height):
         return None
     target = pl.col(f"{column}_right")
-    if is_shift:
-        target = (target - pl.col(column)).dt.total_microseconds()
+    shift = (target - pl.col(column)).dt.total_microseconds()
+    parents = (None, *(alias for alias in others if not left.schema[alias].is_temporal()))
+    forms = [(parent, is_time) for parent in parents]
+    # Months and years vary in length, so a move by them is a recoding and no constant shift.
+    forms += [(None, False)] if is_time else []
     best, best_score = None, 0
-    for parent in (None, *(alias for alias in others if not left.schema[alias].is_temporal())):
+    for parent, is_shift in forms:
         transitions = count_transitions(
-            rows, parent, _get_source(column, is_shift=is_shift), target
+            rows, parent, _get_source(column, is_shift=is_shift), shift if is_shift else target
         )
         lookup = transitions.unique(["parent", "left"], keep="first", maintain_order=True)
         changes = lookup.filter(pl.col("left").ne_missing(pl.col("right")))
@@ -235,10 +239,8 @@ def _propose_mapping(
             best_score = score
             best = _Candidate(column, parent, is_shift, changes, parameter_count)
     # Few ids or dates that moved are better described by the inferred pairs.
-    if best and (is_shift or dtype.is_integer()):
-        distinct_count = (
-            rows.filter(is_moved)[column].n_unique() if is_shift else best.lookup.height
-        )
+    if best and (is_time or dtype.is_integer()):
+        distinct_count = rows.filter(is_moved)[column].n_unique() if is_time else best.lookup.height
         return best if distinct_count >= _MIN_ID_COUNT else None
     return best
 
@@ -266,7 +268,7 @@ def _interpolate_offsets(lookup: pl.DataFrame, values: pl.Series) -> tuple[pl.Da
 
 
 def _summarize_candidate(
-    candidate: _Candidate, rows: pl.DataFrame, names: dict[str, str]
+    update: TableUpdate, candidate: _Candidate, rows: pl.DataFrame, names: dict[str, str]
 ) -> Iterator[MappingResult]:
     """Yield the mapping, or one for each distinct shift. `rows` have the mapped value in `new`."""
     column, parent = candidate.column, candidate.parent
@@ -288,8 +290,10 @@ def _summarize_candidate(
         return
     transitions = count_transitions(rows, parent, column, "new")
     changes = transitions.filter(pl.col("left").ne_missing(pl.col("right")))
-    is_identifier = rows.schema[column].is_integer() or (
-        has_identifier_name(name) and changes.height > _MAX_LABEL_COUNT
+    dtype = rows.schema[column]
+    is_time = dtype.is_temporal() or update.roles.by_column[name] == "time"
+    is_identifier = not is_time and (
+        dtype.is_integer() or (has_identifier_name(name) and changes.height > _MAX_LABEL_COUNT)
     )
     mapping = InferredMapping(
         kind="renumbered" if is_identifier else "recoded",

@@ -177,6 +177,9 @@ def _measure_association(transitions: pl.DataFrame) -> float:
         sizes = transitions.group_by(columns).agg(pl.sum("row_count"))["row_count"].cast(pl.Float64)
         return float((sizes * (sizes - 1)).sum())
 
+    # Kappa is undefined if all ids merged into one.
+    if transitions.n_unique(["parent", "right"]) == transitions["parent"].n_unique():
+        return 1.0
     scores = [0.0]
     for source, target in (("left", "right"), ("right", "left")):
         trial_count = count_rows(transitions) - transitions.n_unique(["parent", source])
