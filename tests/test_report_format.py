@@ -68,7 +68,7 @@ def test_format_1_1_report_opens_and_can_be_replaced(report_path):
         for field in SINCE_1_2[kind].split():
             del record[field]
     report_path.write_text(json.dumps(report))
-    for path in [*report_path.parent.glob("pudl_diff_details/*"), report_path.with_suffix(".md")]:
+    for path in [*report_path.parent.glob("pudl_diff_details/*"), *report_path.parent.glob("*.md")]:
         path.unlink()
 
     table = open_report(report_path)["keyed"]

@@ -100,6 +100,7 @@ def test_interrupted_run_leaves_incomplete_report_that_next_run_deletes(tmp_path
         assert not list((tmp_path / "scratch").iterdir())
     assert run_command("-l", "old", "-r", "old", "-o", "out").exit_code == 0
     report_files = {"pudl_diff_report.json", "pudl_diff_report.md", "pudl_diff_details/files.json"}
+    report_files |= {"pudl_diff_release_notes.md"}
     report_files |= {"pudl_diff_summary.txt", "pudl_diff_details/history.jsonl.zst"}
     archived_files = {name for name in list_files(tmp_path / "out") if "history_archive/" in name}
     assert len(archived_files) == 1  # the series of the first run

@@ -23,6 +23,7 @@ from pudl_diff.insights.summary import format_headline
 from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.views.text.markdown import render_markdown_summary
+from pudl_diff.views.text.release_notes import render_release_notes
 from pudl_diff.views.text.terminal import format_report
 
 if TYPE_CHECKING:
@@ -242,6 +243,14 @@ class DatasetDiff(_ClosableResult, Mapping[str, TableDiff]):
     def to_markdown(self) -> str:
         """Render the summary as Markdown."""
         return render_markdown_summary(self.saved)
+
+    def to_release_notes(self, *tables: str) -> str:
+        """Render release notes as Markdown, for all tables or for the names and globs in `tables`.
+
+        Raises:
+            SettingsError: One of `tables` matches no table of the report.
+        """
+        return render_release_notes(self.saved, tables)
 
     def suggest_rules(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the narrowest rules that cover the differences as TOML, and write any `path`.

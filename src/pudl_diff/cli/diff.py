@@ -128,7 +128,7 @@ With --fail-on anomaly, 1 means an unaccepted anomaly, or a table not searched f
 @click.option(
     "--format",
     "output_format",
-    type=click.Choice(["text", "json", "markdown"]),
+    type=click.Choice(["text", "json", "markdown", "release-notes"]),
     default="text",
     help="What to print.  [default: text]",
 )
@@ -179,15 +179,17 @@ def main(
         output, tables, where = map(comparison.pop, ("output_path", "tables", "where"))
         fail_on = comparison.pop("fail_on")
         _reject_comparison_options(comparison)
+        if where is not None and output_format == "release-notes":
+            raise SettingsError("--where has no effect on a saved report's release notes")
         saved = actions.load_report(from_report, output, html=html)
         if fail_on:
             saved = replace(saved, report=saved.report.replace_fail_on(fail_on))
-    if tables or where is not None:
+    if (tables or where is not None) and output_format != "release-notes":
         from pudl_diff.cli.rows import print_differing_rows
 
         print_differing_rows(saved, tables, where, output_format, verbose=verbose)
     else:
-        actions.display_report(saved, output_format, verbose=verbose, color=color)
+        actions.display_report(saved, output_format, tables, verbose=verbose, color=color)
     if html:
         print_note(f"Open {saved.root / REPORT_HTML}")
     if rules_path:

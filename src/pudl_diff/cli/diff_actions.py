@@ -26,6 +26,7 @@ from pudl_diff.storage.scratch import create_scratch_directory
 from pudl_diff.utilities.formatting import escape_control_characters
 from pudl_diff.views.renderers import get_renderers
 from pudl_diff.views.text.markdown import render_markdown_summary
+from pudl_diff.views.text.release_notes import render_release_notes
 
 
 def compare_from_options(
@@ -129,15 +130,22 @@ def _print_untracked_file_note(saved: SavedReport, name: str) -> None:
 
 
 def display_report(
-    saved: SavedReport, output_format: str, *, verbose: bool, color: bool | None
+    saved: SavedReport,
+    output_format: str,
+    tables: Sequence[str] = (),
+    *,
+    verbose: bool,
+    color: bool | None,
 ) -> None:
-    """Print the report to standard output."""
+    """Print the report to standard output. `tables` selects the tables of release notes."""
     if output_format == "json":
         click.echo(saved.report.model_dump_json(indent=2, ensure_ascii=True))
         if note := saved.describe_missing_files():
             print_note(note)
     elif output_format == "markdown":
         click.echo(render_markdown_summary(saved), nl=False)
+    elif output_format == "release-notes":
+        click.echo(render_release_notes(saved, tables), nl=False)
     else:
         from pudl_diff.views.text.terminal import print_report
 

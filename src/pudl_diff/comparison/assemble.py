@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pudl_diff._version import __version__
+from pudl_diff.analysis.metadata import compare_metadata
 from pudl_diff.analysis.rule_evaluation import mark_accepted_anomalies
 from pudl_diff.comparison.compare import build_failed_table_report
 from pudl_diff.comparison.fingerprint import compute_fingerprint
@@ -49,6 +50,8 @@ class InputChanges:
     """Changes to a descriptor, to the set of tables, or to the set of skipped paths."""
     table_errors: dict[str, str]
     """The change to each compared table whose result is stale, by table name."""
+    left: Dataset
+    """The left side as it is now."""
     right: Dataset
     """The right side as it is now."""
 
@@ -56,7 +59,7 @@ class InputChanges:
 def detect_input_changes(plan: ComparisonPlan, tasks: Sequence[TableTask]) -> InputChanges:
     """List each root once, and compare the listing with `plan` and with the files of `tasks`."""
     left, right = open_dataset(plan.left.root), open_dataset(plan.right.root)
-    changes = InputChanges([], {}, right)
+    changes = InputChanges([], {}, left, right)
     left_sources = {task.name: task.left for task in tasks}
     right_sources = {task.name: task.right for task in tasks}
     for side, current, sources in (
@@ -130,12 +133,16 @@ def assemble_report(
     tables = dict(sorted(((table.left_table_name, table) for table in results), key=lambda t: t[0]))
     error = plan.error or _describe_missing_results(plan, tables)
     fingerprint = None
+    metadata_changes = []
     if not error:
         changes = detect_input_changes(plan, tasks)
         error = next(iter([*changes.dataset_errors, *changes.table_errors.values()]), None)
         for task in tasks:
             if task.name in changes.table_errors:
                 tables[task.name] = build_failed_table_report(task, changes.table_errors[task.name])
+        if not changes.dataset_errors:
+            descriptors = changes.left.descriptor, changes.right.descriptor
+            metadata_changes = list(compare_metadata(*descriptors, tables.values()))
         if _is_deployable(plan) and not changes.right.error:
             fingerprint = compute_fingerprint(changes.right).model_dump_json(
                 exclude_none=True, ensure_ascii=True
@@ -169,6 +176,7 @@ def assemble_report(
         skipped_in_right=plan.right.skipped_paths,
         separate_datasets=sorted({*plan.left.separate_datasets, *plan.right.separate_datasets}),
         expected_drops=find_expected_drops(plan),
+        metadata_changes=metadata_changes,
         lineage=plan.lineage,
         summary=PudlDiffSummary.from_tables(tables),
         tables=tables,

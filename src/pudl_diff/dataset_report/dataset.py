@@ -56,6 +56,24 @@ class TableRename(ReportModel):
     """False if a rule's `renamed_from` states the rename. An inferred one fails the verdict."""
 
 
+class MetadataChange(ReportModel):
+    """A changed source DOI, value constraint or description. It does not affect the verdict."""
+
+    aspect: str
+    """`doi`, `description`, `minimum`, `maximum`, `pattern`, `min_length`, `max_length` or
+    `unique`."""
+    source: str | None = None
+    """For a DOI, the name of the source."""
+    table: str | None = None
+    """The table's left-hand name, or null for a DOI."""
+    column: str | None = None
+    """The column's right-hand name, or null for a DOI or a table's description."""
+    left: str | None
+    """The left descriptor's value as text, or null if it has none."""
+    right: str | None
+    """The same for the right descriptor."""
+
+
 class PudlDiffSummary(SizeComparison):
     """Totals over the compared tables. Sizes count only tables whose two sizes are known."""
 
@@ -188,6 +206,9 @@ class PudlDiffReport(ReportModel):
     """Dropped tables that a rule accepts, each with its index in `options.rules.expected`."""
     unused_rules: list[str] = []
     """Descriptions of the rules and column settings that matched nothing."""
+    metadata_changes: list[MetadataChange] = []
+    """The changed source DOIs, and the compared tables' changed value constraints and
+    descriptions. Empty before version 1.4.0."""
     lineage: dict[str, list[str]] | None = None
     """The direct parents of each table of either side and of each of their ancestors, which need
     not be tables. Null if the run had no lineage."""

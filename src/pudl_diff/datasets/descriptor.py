@@ -82,6 +82,17 @@ def _parse_foreign_keys(entries: Any) -> list[ForeignKey]:
     return keys
 
 
+def _parse_source_dois(entries: Any) -> dict[str, str]:
+    """Return the DOI of each well-formed entry, by its name or else its title."""
+    dois = {}
+    for entry in entries if isinstance(entries, list) else []:
+        match entry:
+            case {"name": str(name), "doi": str(doi)} | {"title": str(name), "doi": str(doi)}:
+                dois[name] = doi
+    return dois
+
+
+_OptionalText = Annotated[str | None, BeforeValidator(_format_scalar)]
 _StringList = Annotated[list[str], BeforeValidator(_coerce_to_list)]
 
 
@@ -106,9 +117,11 @@ class DeclaredColumn(_FrozenModel):
     """One of a table's `fields`."""
 
     name: str
-    type: Annotated[str | None, BeforeValidator(_format_scalar)] = None
+    type: _OptionalText = None
     constraints: Constraints | None = None
-    unit: Annotated[str | None, BeforeValidator(_format_scalar)] = None
+    unit: _OptionalText = None
+    description: _OptionalText = Field(default=None, exclude=True)
+    """Not serialized, so that it is no part of a build's fingerprint."""
 
 
 class DeclaredSchema(_FrozenModel):
@@ -132,6 +145,7 @@ class Resource(_FrozenModel):
     """The path or URL given as `schema`. `read_descriptor` loads it into `declared`."""
     format: str | None = None
     mediatype: str | None = None
+    description: _OptionalText = None
 
     @cached_property
     def is_parquet(self) -> bool:
@@ -176,6 +190,9 @@ class Descriptor(_FrozenModel):
     git_sha: str | None = None
     git_tags: list[str] | None = None
     resources: list[Resource]
+    source_dois: Annotated[dict[str, str], BeforeValidator(_parse_source_dois)] = Field(
+        default_factory=dict, alias="sources"
+    )
     generated: bool = Field(default=False, alias=GENERATED_MARKER)
     """Whether pudl_diff generated it from the files, so that it can't reveal a missing table."""
 

@@ -11,6 +11,7 @@ ARCHIVE_NAME = "pudl_diff.zip"
 
 REPORT_JSON = "pudl_diff_report.json"
 REPORT_MARKDOWN = "pudl_diff_report.md"
+RELEASE_NOTES = "pudl_diff_release_notes.md"
 REPORT_SUMMARY = "pudl_diff_summary.txt"
 REPORT_HTML = "pudl_diff_report.html"
 DETAILS_DIRECTORY = "pudl_diff_details"
@@ -91,6 +92,6 @@ def is_report_file(name: str) -> bool:
     is_row_file = "/" not in name and name.endswith(("_left_only.parquet", "_right_only.parquet"))
     return (
         is_row_file
-        or name in (REPORT_MARKDOWN, REPORT_SUMMARY, REPORT_HTML)
+        or name in (REPORT_MARKDOWN, RELEASE_NOTES, REPORT_SUMMARY, REPORT_HTML)
         or name.startswith(f"{DETAILS_DIRECTORY}/")
     )

@@ -25,6 +25,7 @@ from pudl_diff.report_directory.layout import (
     HISTORY_PATH,
     JOURNAL_DIRECTORY,
     MANIFEST_PATH,
+    RELEASE_NOTES,
     REPORT_JSON,
     REPORT_MARKDOWN,
     get_row_file_path,
@@ -320,7 +321,8 @@ def require_inputs_preserved(
     directory: ReportDirectory, inputs: Iterable[Root], table_names: Iterable[str] = ()
 ) -> None:
     """Raise `SettingsError` if a report on `table_names` would replace any of `inputs`."""
-    names = {REPORT_JSON, REPORT_MARKDOWN, MANIFEST_PATH, *directory.list_previous_files()}
+    names = {REPORT_JSON, REPORT_MARKDOWN, RELEASE_NOTES, MANIFEST_PATH}
+    names |= directory.list_previous_files()
     for table_name in table_names:
         names |= {get_row_file_path(table_name, side) for side in ("left", "right")}
     output_urls = {

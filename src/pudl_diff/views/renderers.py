@@ -6,11 +6,12 @@ from pudl_diff.report_directory.reader import SavedReport
 from pudl_diff.report_directory.writer import FileContents, ReportDirectory
 from pudl_diff.storage.base import TEXT_FILE_ENCODING
 from pudl_diff.views.text.markdown import render_markdown_files
+from pudl_diff.views.text.release_notes import render_release_notes_files
 
 
 def get_renderers(*, html: bool) -> list[Renderer]:
     """Return the summaries' renderers and, if `html`, the HTML one, which is slow to import."""
-    renderers: list[Renderer] = [render_markdown_files, render_text_files]
+    renderers: list[Renderer] = [_render_markdown_views, render_text_files]
     if html:
         from pudl_diff.views.html import render_html_files
         from pudl_diff.views.html.vega_bundle import start_vega_bundling
@@ -18,6 +19,10 @@ def get_renderers(*, html: bool) -> list[Renderer]:
         start_vega_bundling()  # it overlaps with the comparison
         renderers.append(render_html_files)
     return renderers
+
+
+def _render_markdown_views(saved: SavedReport) -> FileContents:
+    return {**render_markdown_files(saved), **render_release_notes_files(saved)}
 
 
 def render_text_files(saved: SavedReport) -> FileContents:

@@ -56,7 +56,7 @@ def describe_schema_changes(
     ]
     for kind, verb, columns in unmatched:
         if names := [name for name in columns if name not in renamed]:
-            labels = [name + _describe_coverage(profile, name) for name in names]
+            labels = [name + describe_coverage(profile, name) for name in names]
             text = f"{format_count(len(names), 'column')} {verb}: {format_list(labels)}"
             yield kind.create(text, names)
     yield from _describe_type_changes(schema)
@@ -137,7 +137,7 @@ def summarize_schema_changes(table: TableDiffReport) -> list[str]:
     ]
 
 
-def _describe_coverage(profile: TableProfile | None, name: str) -> str:
+def describe_coverage(profile: TableProfile | None, name: str) -> str:
     """Return a suffix such as ` (40.0% filled, 2020 to 2024)` for a new column, or else ""."""
     if not (profile and (coverage := profile.new_columns.get(name))):
         return ""
