@@ -182,3 +182,19 @@ def test_merge_of_all_ids_is_an_anomaly():
     diff = compare_frames(left, left.with_columns(UNIT * 0 + 7), ["record_id"])
     assert [anomaly.kind for anomaly in diff.report.anomalies] == ["regrouped_ids"]
     assert "149 of 150 ids" in str(diff)
+
+
+def test_mapping_that_matches_no_row_is_omitted():
+    left = generate_hours(zero_fraction=0).with_columns(
+        fuel_code=pl.when(pl.col("plant_id") == 0)
+        .then(pl.col("fuel_code") + "0")
+        .otherwise("fuel_code")
+    )
+    # The recoded rows move by irregular times, so no mapped key of theirs exists.
+    is_recoded = pl.col("plant_id") == 0
+    seconds = pl.when(is_recoded).then(pl.int_range(pl.len()) + 1).otherwise(21_600)
+    right = left.with_columns(
+        TIME + pl.duration(seconds=seconds), pl.col("fuel_code").str.replace("0", "1")
+    )
+    [mapping] = compare_frames(left, right, KEY).profile.mappings
+    assert (mapping.kind, mapping.row_count) == ("shifted", 1800)

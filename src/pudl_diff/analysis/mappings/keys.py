@@ -226,6 +226,8 @@ def _propose_mapping(
             rows, parent, _get_source(column, is_shift=is_shift), shift if is_shift else target
         )
         lookup = transitions.unique(["parent", "left"], keep="first", maintain_order=True)
+        if is_shift:  # any single row fits a shift of its own
+            lookup = lookup.filter((pl.col("row_count") > 1) | (pl.col("right") == 0))
         changes = lookup.filter(pl.col("left").ne_missing(pl.col("right")))
         parameter_count = changes.height
         if dtype.is_integer() and parent is None:
@@ -290,6 +292,8 @@ def _summarize_candidate(
         return
     transitions = count_transitions(rows, parent, column, "new")
     changes = transitions.filter(pl.col("left").ne_missing(pl.col("right")))
+    if changes.is_empty():
+        return
     dtype = rows.schema[column]
     is_time = dtype.is_temporal() or update.roles.by_column[name] == "time"
     is_identifier = not is_time and (
