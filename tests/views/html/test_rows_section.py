@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import date, timedelta
 from urllib.parse import quote
 
 import polars as pl
@@ -224,6 +224,61 @@ def test_search_accepts_values_as_findings_print_them(open_report_page, tmp_path
         assert [row["name"] for row in read_grid(page, "changed")] == expected, query
 
 
+def test_search_matches_conditions_and_keys_exactly(open_report_page, tmp_path):
+    left = pl.DataFrame(
+        {
+            "plant": [3, 3, 13, 1, 2**53, 2**53 + 1],
+            "unit": ["1", "11", "1", "3", "G 1", "G1"],
+            "day": [date(2019 + index, 6, 1) for index in range(6)],
+            "mw": [1.0, 9.5, 10.0, None, -math.inf, math.nan],
+            "n": range(6),
+        }
+    )
+    right = left.with_columns(n=pl.col("n") + 100)
+    saved = build_frames_report(tmp_path, left, right, ["plant", "unit"], [render_html_files])
+    page = open_report_page(saved, f"#table={next(iter(saved.report.tables))}")
+    for query, expected in {
+        "plant=3": "01",
+        "plant = 3, unit=1": "0",
+        f"plant={2**53 + 1}": "5",
+        "plant!=3 plant<14": "23",
+        'unit="g 1"': "4",
+        "mw=1": "0",
+        "mw=9..10": "12",
+        "mw<=1": "04",
+        "mw=null": "3",
+        "mw=NaN": "5",
+        "mw=-inf": "4",
+        "day=2020..2021": "12",
+        "day>2023-06": "5",
+        "n=2": "2",
+        "n=102": "2",
+        "(3, 1)": "0",
+        "(1, 3)": "3",
+        "(3, 3)": "",
+    }.items():
+        filter_rows(page, query)
+        actual = sorted(row["n left"] for row in read_grid(page, "changed"))
+        assert actual == list(expected), query
+    for query, expected in {
+        "plan=3": "These rows have no column named “plan”. Similar names: plant.",
+        "mw>big": "Expected a number for the column “mw”, but got “big”.",
+        "mw=": "Expected a value after “mw=”.",
+    }.items():
+        filter_rows(page, query)
+        expect(page.locator("#row-status")).to_have_text(expected)
+
+
+def test_address_keeps_sort(open_report_page, report):
+    page = open_report_page(report, "#table=values")
+    for _ in range(2):
+        page.get_by_role("button", name="id", exact=True).click()
+    assert page.url.endswith("#table=values&sort=id&order=desc")
+    page.reload()
+    expect(page.locator("th[aria-sort=descending]")).to_have_text("id")
+    assert [row["id"] for row in read_grid(page, "changed")] == list("6543210")
+
+
 def test_schema_table_shows_both_sides_on_phone(open_report_page, tmp_path):
     left = pl.DataFrame({"id": [1], "net_generation_mwh": [1]})
     right = left.cast({"net_generation_mwh": pl.Float64})
@@ -258,7 +313,7 @@ def test_csv_download_escapes_formulas_and_keeps_numbers(open_report_page, repor
         *("'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "'\t'=1", "' =1", "a;'=1")
     ]
     assert {row["n (right)"] for row in rows} == {"-1"}
-    assert (rows[3]["ratio"], rows[3]["note"]) == ("'-inf", 'a "b",\nc')
+    assert (rows[3]["ratio"], rows[3]["note"]) == ("-inf", 'a "b",\nc')
 
 
 def test_rows_section_shows_inferred_pairs_side_by_side(open_report_page, report):
@@ -289,7 +344,7 @@ def test_page_shows_notice_for_unknown_and_dropped_names(open_report_page, repor
 
 def test_keyboard_focus_follows_navigation(open_report_page, report):
     page = open_report_page(report)
-    page.get_by_label("Search tables").fill("e")
+    page.get_by_label("Search tables").fill("changed")  # only tables that have a Rows section
     page.keyboard.press("Tab")
     page.keyboard.press("ArrowDown")
     name = page.locator(":focus").inner_text()

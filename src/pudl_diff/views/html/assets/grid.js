@@ -83,6 +83,7 @@ function pinKeyColumns(scroller) {
 
 class GridView {
   #sort = null;
+  #onSort;
   #pageIndex = 0;
   #patterns = [];
   #columns = [];
@@ -99,7 +100,9 @@ class GridView {
   ].map(([text, getIndex]) => createButton(text, () => this.#turnPage(getIndex())));
   #pager = createElement("p", { className: "pager" }, ...this.#pageButtons.toSpliced(2, 0, this.#range));
 
-  constructor(grid) {
+  /** `onSort` receives the sort that a click on a heading asks for. */
+  constructor(grid, onSort = (sort) => this.setSort(sort)) {
+    this.#onSort = onSort;
     this.grid = grid;
     /** The indices of the selected rows, in the displayed order. */
     this.rows = [];
@@ -113,8 +116,8 @@ class GridView {
     );
   }
 
-  /** Show `rows`, marking `words`, with the columns that explain the selection after the key. */
-  selectRows(rows, words, columnName) {
+  /** Show `rows`, marking the query's `words`, with the columns that explain the selection after the key. */
+  selectRows(rows, { words, conditions }, columnName, sort = null) {
     this.#selectedRows = rows;
     this.#patterns = words.map((word) => buildWordPattern(word));
     const isMatch = (column) =>
@@ -125,6 +128,7 @@ class GridView {
       return column.role === "left" ? [] : [(column.unpaired ??= { ...column, role: "", differs: null })];
     });
     const matchingNames = columns.filter(isMatch).slice(0, 2).map((column) => column.name);
+    matchingNames.push(...conditions.map(({ name }) => name));
     const getRank = ({ name, role, differs }) =>
       [role === "key", matchingNames.includes(name), name === columnName, differs, true].findIndex(Boolean);
     this.#columns = columns.toSorted((a, b) => getRank(a) - getRank(b));
@@ -133,22 +137,28 @@ class GridView {
     const isSubset = rows.length < this.grid.rowCount;
     this.#count.textContent = isSubset ? `${formatInteger(rows.length)} of ${total}` : total;
     this.element.hidden = !rows.length;
-    this.#applySort();
+    this.setSort(sort);
   }
 
   #createHeading(column) {
     const onclick = () => {
-      const isAscending = this.#sort?.column === column && this.#sort.direction > 0;
-      this.#sort = { column, direction: isAscending ? -1 : 1 };
-      this.#applySort();
+      const isAscending = this.#findSortColumn() === column && this.#sort.direction > 0;
+      this.#onSort({ name: column.name, isLeft: column.role === "left", direction: isAscending ? -1 : 1 });
     };
     const button = createButton(createElement("span", {}, column.label), null);
     if (column.differs) button.append(" ", createElement("small", {}, column.role));
     return createElement("th", { className: joinClassNames(column), scope: "col", onclick }, button);
   }
 
-  #applySort() {
-    const { column, direction } = this.#sort ?? {};
+  #findSortColumn() {
+    const columns = this.#columns.filter((column) => column.name === this.#sort?.name);
+    return columns.at(this.#sort?.isLeft ? 0 : -1);
+  }
+
+  /** Sort by the column `sort.name`, if this grid has it. Null restores the original order. */
+  setSort(sort) {
+    this.#sort = sort;
+    const [column, direction] = [this.#findSortColumn(), sort?.direction];
     this.rows = column ? sortRows(this.#selectedRows, column, direction) : this.#selectedRows;
     this.#columns.forEach((other, index) => {
       const order = direction > 0 ? "ascending" : "descending";

@@ -1,4 +1,5 @@
-// Navigation. The URL fragment holds the view: `#table=NAME&column=NAME&filter=TEXT`.
+// Navigation. The URL fragment holds the view: `#table=NAME&column=NAME&filter=TEXT`, and
+// `&sort=NAME&order=desc&side=left`. entity_search.js shows a filter without a table.
 
 const scriptPaths = new Map(pageData.scripts);
 const tableNotices = new Map(pageData.tableNotices);
@@ -17,15 +18,33 @@ let cachedScript = null;
 function readView() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   const [table, column, filter] = ["table", "column", "filter"].map((key) => parameters.get(key));
-  return { table, column, filter: filter ?? "" };
+  const sort = parameters.has("sort")
+    ? {
+        name: parameters.get("sort"),
+        isLeft: parameters.get("side") === "left",
+        direction: parameters.get("order") === "desc" ? -1 : 1,
+      }
+    : null;
+  return { table, column, filter: filter ?? "", sort };
 }
 
 /** Apply `changes` to the view of the selected table, in a new history entry or the current one. */
-function updateView(changes, method = "pushState") {
-  const { column, filter } = { ...readView(), ...changes };
-  const entries = Object.entries({ table: selectedTable.name, column, filter: filter || null });
+function writeView(changes, method) {
+  const { column, filter, sort } = { ...readView(), ...changes };
+  const entries = Object.entries({
+    table: selectedTable.name,
+    column,
+    filter: filter || null,
+    sort: sort?.name ?? null,
+    order: sort?.direction < 0 ? "desc" : null,
+    side: sort?.isLeft ? "left" : null,
+  });
   const parameters = new URLSearchParams(entries.filter(([, value]) => value !== null));
   history[method](null, "", `#${parameters}`);
+}
+
+function updateView(changes, method = "pushState") {
+  writeView(changes, method);
   showSelection();
 }
 
@@ -119,7 +138,8 @@ async function showSelectedRows() {
   if (!table.rowsPath) return;
   await (rowsLoad ??= loadRows(table));
   if (table !== selectedTable || !gridViews.length) return;
-  const { column, filter } = readView();
+  const { column, filter, sort } = readView();
+  rowSort = sort;
   selectRows(filter, isKnownColumn(column) ? (findColumn(column)?.name ?? column) : null);
 }
 
@@ -146,8 +166,11 @@ async function showLocation() {
   clearTimeout(filterTimer);
   [filterTimer, isEditingFilter] = [null, false];
   const view = readView();
-  const name = view.table ?? pageData.defaultTable;
+  const name = view.table ?? (view.filter.trim() ? null : pageData.defaultTable);
   if (name === null) {
+    selectedTable = null;
+    rowsObserver?.disconnect();
+    markCurrentTable(null);
     for (const id of ["table", "column", "rows"]) setSectionVisible(id, false);
     return;
   }
@@ -223,6 +246,7 @@ getElement("row-filter").oninput = ({ target }) => {
   }, FILTER_DELAY_MS);
 };
 getElement("row-filter").onchange = () => (isEditingFilter = false);
+getElement("grids").addEventListener("sort", () => writeView({ sort: rowSort }, "replaceState"));
 window.onhashchange = showLocation;
 
 const anomaliesAreShown = pageData.anomaliesPath && showAnomalies();

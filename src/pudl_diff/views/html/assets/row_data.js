@@ -39,11 +39,94 @@ function getCell(column, row) {
   return column.codes[row] ? getEntry(column, column.codes[row]) : null;
 }
 
-/** Split `query` into words and quoted phrases. It may be a key as findings print it: `(3, G1)`. */
-function parseSearchTerms(query) {
-  const keyValues = query.trim().match(/^\((.+)\)$/)?.[1];
-  const pattern = keyValues ? /"([^"]+)"(?=, |$)|(\S+?)(?:, |\s|$)/g : /"([^"]+)"(?!\S)|(\S+)/g;
-  return [...(keyValues ?? query).matchAll(pattern)].map(([, phrase, word]) => phrase ?? word);
+const TERM_PATTERN =
+  /("[^"]+"|[\p{L}_][\p{L}\p{N}_.]*)\s*(!=|[<>=]=?)\s*(?:"(.*?)"|(\S*?))(?:,?\s|,?$)|"([^"]+)"(?!\S)|(\S+)/gu;
+const ORDER_TESTS = {
+  "<": (order) => order < 0,
+  "<=": (order) => order <= 0,
+  ">": (order) => order > 0,
+  ">=": (order) => order >= 0,
+};
+
+/** Split `query` into `words` and `conditions`, or into the values of a `key` such as `(3, G1)`. */
+function parseQuery(query) {
+  const [words, conditions] = [[], []];
+  const keyText = query.trim().match(/^\((.+)\)$/)?.[1];
+  if (keyText) {
+    const matches = [...keyText.matchAll(/\s*(?:"(.*?)"|([^,]+?))\s*(?:,|$)/g)];
+    const key = matches.map(([, quoted, bare]) => ({ value: quoted ?? bare, isQuoted: !bare }));
+    return key.length ? { words, conditions, key } : { words: [query.trim()], conditions, key };
+  }
+  for (const [, name, operator, quoted, bare, phrase, word] of query.matchAll(TERM_PATTERN)) {
+    const operand = { value: quoted ?? bare, isQuoted: quoted !== undefined };
+    if (name) conditions.push({ name: name.replaceAll('"', ""), operator, ...operand });
+    else words.push(phrase ?? word);
+  }
+  return { words, conditions, key: [] };
+}
+
+/** Parse a number. An integer becomes a BigInt, as an id can exceed the precision of a float. */
+function parseNumber(text) {
+  if (/^[+-]?\d+$/.test(text)) return BigInt(text);
+  return Number(text.replace(/^([+-]?)inf$/i, "$1Infinity") || NaN);
+}
+
+/** Return a function that orders a cell's text against `bound`, or null if `bound` is invalid. */
+function buildComparator(column, bound) {
+  if (column.isText) return (text) => collator.compare(text, bound);
+  const compare = (a, b) => (a < b ? -1 : a > b ? 1 : a == b ? 0 : NaN); // == equates 3n and 3
+  if (column.isNumber) {
+    const number = parseNumber(bound.replace(/,(?=\d{3}(\D|$))/g, ""));
+    return Number.isNaN(number) ? null : (text) => compare(parseNumber(text), number);
+  }
+  // A year or a month stands for all of its dates. The text of a duration has no order.
+  const isoPattern = /^(\d{4}(-\d\d){0,2}($|[ T]\d\d)|\d\d:\d\d)/;
+  if (!isoPattern.test(bound) || !isoPattern.test(getEntry(column, column.valueCount - 1))) return null;
+  return (text) => compare(text.slice(0, bound.length).replace("T", " "), bound.replace("T", " "));
+}
+
+/** Return a test of a cell's text, which may be null. Throws if the condition is invalid. */
+function buildCellTest(column, condition) {
+  const { name, operator, value, isQuoted } = condition;
+  if (operator === "!=") {
+    const isEqual = buildCellTest(column, { ...condition, operator: "=" });
+    return (text) => !isEqual(text);
+  }
+  if (!value && !isQuoted) throw new Error(`Expected a value after “${name}${operator}”.`);
+  const isOrdering = operator in ORDER_TESTS;
+  if (!isOrdering && !isQuoted && value === "null") return (text) => text === null;
+  const range = isOrdering || isQuoted ? null : value.match(/^(.*?)\.\.(.*)$/);
+  const lowercaseValue = value.toLowerCase();
+  const isSameText = (text) => !isOrdering && text.toLowerCase() === lowercaseValue;
+  const isLiteral = column.isNumber ? lowercaseValue === "nan" : column.isText || /^-?[\d.]+[a-zµ]/.test(value);
+  if (column.valueCount === 1 || (isLiteral && !isOrdering && !range)) {
+    return (text) => text !== null && isSameText(text);
+  }
+  const bounds = range
+    ? [[range[1], ORDER_TESTS[">="]], [range[2], ORDER_TESTS["<="]]].filter(([bound]) => bound)
+    : [[value, ORDER_TESTS[operator] ?? ((order) => order === 0)]];
+  const tests = bounds.map(([bound, testOrder]) => {
+    const compare = buildComparator(column, bound);
+    if (compare) return (text) => testOrder(compare(text));
+    const expected = column.isNumber ? "a number" : "an ISO date or time, or = with a duration,";
+    throw new Error(`Expected ${expected} for the column “${name}”, but got “${bound}”.`);
+  });
+  return (text) => text !== null && (isSameText(text) || tests.every((test) => test(text)));
+}
+
+/** Return those of `rows` in which some of `columns` passes the test from `buildTest(column)`. */
+function filterRowsByCell(rows, columns, buildTest) {
+  const rowTests = columns.map((column) => {
+    const [test, results] = [buildTest(column), new Int8Array(column.valueCount)];
+    return (row) => (results[column.codes[row]] ||= test(getCell(column, row)) ? 1 : -1) > 0;
+  });
+  return rows.filter((row) => rowTests.some((test) => test(row)));
+}
+
+/** Return the names in `conditions` that no grid of `grids` has as a column. */
+function findUnknownColumns(grids, conditions) {
+  const names = new Set(grids.flatMap((grid) => grid.columns.map((column) => column.name)));
+  return [...new Set(conditions.map(({ name }) => name))].filter((name) => !names.has(name));
 }
 
 function buildWordPattern(word, flags = "") {
@@ -62,9 +145,21 @@ function findMatchingCodes({ dictionary, offsets, valueCount }, word) {
   return flags;
 }
 
-/** Return the indices of the rows of `grid` in which each of `words` is in some cell. */
-function searchRows(grid, words) {
+/** Return the indices of the rows of `grid` that match a parsed query, on either side. */
+function searchRows(grid, { words, conditions, key }) {
   let rows = Array.from({ length: grid.rowCount }, (_, row) => row);
+  for (const condition of conditions) {
+    const columns = grid.columns.filter((column) => column.name === condition.name);
+    rows = filterRowsByCell(rows, columns, (column) => buildCellTest(column, condition));
+  }
+  // The values of a whole key match by position, and those of a partial key in any key column.
+  const keyColumns = grid.columns.filter((column) => column.role === "key");
+  const candidateColumns = key.length <= keyColumns.length ? keyColumns : grid.columns;
+  key.forEach(({ value, isQuoted }, index) => {
+    const columns = key.length === keyColumns.length ? [keyColumns[index]] : candidateColumns;
+    const expected = value === "null" && !isQuoted ? null : value;
+    rows = filterRowsByCell(rows, columns, () => (text) => text === expected);
+  });
   for (const word of words) {
     const pattern = buildWordPattern(word);
     const isMatch = new Uint8Array(grid.rowCount);

@@ -1,6 +1,6 @@
 // Rows as CSV, and commands as shell text. Neither lets a name or a value become code.
 
-const NUMBER_PATTERN = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
+const NUMBER_PATTERN = /^-?(\d+(\.\d+)?(e[+-]?\d+)?|inf|nan)$/i;
 // The start of a cell. A spreadsheet may also split cells at a semicolon, a tab or a line break.
 const FORMULA_PATTERN = /(?<=^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])|^(?=[\t\r])/g;
 

@@ -3,13 +3,20 @@
 let gridViews = [];
 let changedColumnNames = [];
 let rowTableName = "";
+let rowSort = null;
+
+function sortGrids(sort) {
+  rowSort = sort;
+  for (const view of gridViews) view.setSort(sort);
+  getElement("grids").dispatchEvent(new Event("sort"));
+}
 
 /** Decode and show the `data` of table `name`, unless `isCurrent` has become false meanwhile. */
 async function showRowData(name, data, isCurrent = () => true) {
   const grids = await Promise.all(data.grids.map(decodeGrid));
   if (!isCurrent()) return;
   rowTableName = name;
-  gridViews = grids.map((grid) => new GridView(grid));
+  gridViews = grids.map((grid) => new GridView(grid, sortGrids));
   getElement("grids").replaceChildren(...gridViews.map((view) => view.element));
 
   const changedColumns = grids.flatMap((grid) => grid.columns.filter((c) => c.role === "right"));
@@ -53,25 +60,42 @@ function clearRows(message, isLoading) {
   getElement("row-status").textContent = message;
 }
 
-/** Show the rows that contain each word of `query`, and in which `columnName`, if any, changed. */
-function selectRows(query, columnName) {
-  const words = parseSearchTerms(query);
+/** Return the matching rows of each of `grids`. Throws if `query` is invalid for them. */
+function searchGrids(grids, query) {
+  const [name] = findUnknownColumns(grids, query.conditions);
+  if (name === undefined) return grids.map((grid) => searchRows(grid, query));
+  const labels = new Set(grids.flatMap((grid) => grid.columns.map((column) => column.label)));
+  const similarLabels = [...labels].filter((label) => buildWordPattern(name).test(label)).slice(0, 5);
+  const hint = similarLabels.length ? `Similar names: ${similarLabels.join(", ")}.` : "Quote a term to search for it as text.";
+  throw new Error(`These rows have no column named “${name}”. ${hint}`);
+}
+
+/** Show the rows that match `queryText`, and in which `columnName`, if any, changed. */
+function selectRows(queryText, columnName) {
+  const query = parseQuery(queryText);
+  let [matches, queryError] = [[], null];
+  try {
+    matches = searchGrids(gridViews.map((view) => view.grid), query);
+  } catch (error) {
+    queryError = error;
+  }
   const columnIndex = changedColumnNames.indexOf(columnName);
   getElement("row-column").selectedIndex = Math.max(columnIndex, 0);
   let [matchCount, selectedCount] = [0, 0];
-  for (const view of gridViews) {
-    let rows = searchRows(view.grid, words);
+  for (const [index, view] of gridViews.entries()) {
+    let rows = matches[index] ?? [];
     matchCount += rows.length;
     if (columnIndex > 0) {
       const differs = view.grid.columns.find((column) => column.name === columnName)?.differs;
       rows = differs ? rows.filter((row) => differs[row]) : [];
     }
     selectedCount += rows.length;
-    view.selectRows(rows, words, columnName);
+    view.selectRows(rows, query, columnName, rowSort);
   }
   const status = [];
   if (columnIndex < 0) status.push("The chosen column changed in none of these rows, so it doesn't narrow them. ");
-  if (words.length || columnIndex > 0) {
+  if (queryError) status.push(queryError.message);
+  else if (queryText.trim() || columnIndex > 0) {
     const verb = selectedCount === 1 ? "matches" : "match";
     status.push(selectedCount ? `${formatCount(selectedCount, "row")} ${verb}. ` : "No row matches. ");
   }
