@@ -42,7 +42,7 @@ def test_sections_describe_changes_in_order(roots):
     assert "Filters on `gas` no longer match the relabelled rows; use `natural_gas`" in breaking
     assert f"- `eia923`\n  - `{TABLE}`: new data for 2022. 40 rows." in new
     assert "- `ferc1`\n  - `core_ferc1__plants`: new table. 2 rows." in new
-    assert "`net_mwh` revised" in revised
+    assert "`net_mwh`: 40 rows; multiplied by 1.1; in 2021, total 840 → 924 (+10.0%)" in revised
     assert metadata == "Sources and metadata\n\nNone found.\n"
     assert not re.search(r"\b(left|right|Fail)\b|~", notes)
 
@@ -57,6 +57,19 @@ def test_command_prints_saved_file_and_selects_tables(roots, tmp_path):
     assert run_command("--from-report", output, "--where", "id = 1", *option).exit_code == 2
     run_command("--from-report", output, "-o", tmp_path / "copy")
     assert (tmp_path / "copy/pudl_diff_release_notes.md").read_text("utf-8-sig") == result.stdout
+
+
+def test_shared_change_is_merged_unless_tables_are_selected(tmp_path):
+    keys = {"a": ["id"], "b": ["id"]}
+    before = {name: {"id": [1, 2, 3, 4]} for name in keys}
+    after = {"a": {"id": [1]}, "b": {"id": [1, 2, 3]}}
+    result = compare_datasets(
+        write_dataset(tmp_path / "old", before, keys), write_dataset(tmp_path / "new", after, keys)
+    )
+    [line] = re.findall("- .*", result.to_release_notes())
+    assert line.startswith("- `a`, `b`: rows removed.")
+    assert line.endswith("In `a`: 3 rows (75.0%).")
+    assert re.search(r"- `b`: .* 1 row \(25.0%\)", result.to_release_notes("*"))
 
 
 def test_unknown_table_is_rejected(roots):

@@ -144,8 +144,9 @@ def _list_schema_entries(schema: SchemaDiffSummary, profile: TableProfile) -> It
         yield Entry(Topic.COLUMN, f"{text} Check casts, joins and stored schemas.")
     for name in schema.columns_only_in_right:
         if name not in renamed:
-            detail = escape_markdown(describe_coverage(profile, name).strip())
-            yield Entry(Topic.NEW_COLUMN, f"new column {format_code(name)}.", detail)
+            detail = escape_markdown(describe_coverage(profile, name).strip(" ()"))
+            text = f"new column {format_code(name)}."
+            yield Entry(Topic.NEW_COLUMN, text, detail and f"{detail}.")
 
 
 def _describe_descriptor_change(change: DescriptorChange) -> Entry:
@@ -220,8 +221,8 @@ def _list_row_entries(table: TableDiffReport, profile: TableProfile) -> Iterator
             if name in columns
         ]
         if count:
-            share = escape_markdown(format_percentage(count, previous_count))
-            details.insert(0, f"{format_count(count, 'row')} ({share}) changed{periods}.")
+            share = _format_share(count, previous_count)
+            details.insert(0, f"{share} of the table's rows changed{periods}.")
         label = "" if rows.changed else " (inferred)" if count else " (inferred, in a sample)"
         yield Entry(Topic.REVISION, f"{text}{label}.", " ".join(details), count)
     removed_count, added_count = rows.removed - pair_count, rows.added - pair_count
@@ -231,7 +232,7 @@ def _list_row_entries(table: TableDiffReport, profile: TableProfile) -> Iterator
         text = "rows were replaced; without a key, a revised row counts as removed and added."
         yield Entry(Topic.REVISION, text, detail, removed_count)
     elif removed_count:
-        share = escape_markdown(format_percentage(removed_count, previous_count))
+        share = _format_share(removed_count, previous_count)
         periods = "" if pair_count else _describe_periods(profile, "removed")
         detail = f"{format_count(removed_count, 'row')} ({share}){periods}{label}."
         text = "rows removed. Check totals and joins that rely on them."
@@ -263,9 +264,25 @@ def _describe_revision(column: ColumnProfile, profile: TableProfile) -> str:
         clauses = [f"typically by {median}{' in a sample' * column.is_sampled}"]
     else:
         clauses = list_change_clauses(column)[:1]
-    if total := profile.totals.get(column.name):
-        clauses.append(f"whole-table {format_total(total)}")
+    clauses.insert(0, format_count(column.changed, "row"))
+    # Only in a year with no added or removed row is the change of a total due to revisions alone.
+    revised_totals = [
+        (abs(total.right / total.left - 1), partition.value, total)
+        for partition in profile.partitions
+        if profile.partition_is_year and not (partition.added or partition.removed)
+        if (total := partition.totals.get(column.name)) and total.left and total.right is not None
+        if partition.value is not None and not math.isclose(total.left, total.right)
+    ]
+    if revised_totals:
+        _, year, total = max(revised_totals, key=lambda item: item[0])
+        clauses.append(f"in {year}, {format_total(total)}")
+    elif total := profile.totals.get(column.name):
+        clauses.append(f"over all compared rows, {format_total(total)}")
     return f"{format_code(column.name)}: {escape_markdown('; '.join(clauses))}."
+
+
+def _format_share(count: int, total_count: int) -> str:
+    return format_percentage(count, total_count).replace("<", "under ").replace(">", "over ")
 
 
 def _describe_periods(profile: TableProfile, change: RowChange) -> str:

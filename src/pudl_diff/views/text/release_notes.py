@@ -152,10 +152,12 @@ def _merge_entries(
         if Topic.NEW_TABLE <= entry.topic <= Topic.NEW_ROWS:
             match = _SOURCE_PATTERN.match(name or "")
             source = format_code(match[1]) if match else "Other sources"
-        groups[entry.topic, source, entry.text].append((name, entry.detail))
+        # A merged item has the detail of only one table.
+        variant = entry.detail if is_complete else ""
+        groups[entry.topic, source, entry.text, variant].append((name, entry.detail))
     items = []
     for key in sorted(groups, key=lambda key: (key[0], -len(groups[key]))):
-        _, source, text = key
+        _, source, text, _ = key
         names = [name for name, _ in groups[key] if name is not None]
         text = _format_item(text, groups[key], len(names) if is_complete else _MAX_NAMED_TABLES)
         items.append(_Item(source, text, names))
