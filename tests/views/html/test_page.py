@@ -221,6 +221,18 @@ def test_page_works_without_its_directory(browser, s3, demo_report, tmp_path, sc
         expect(page.locator("#size-limits")).to_have_count(0)
 
 
+def test_first_screen_links_anomalies_and_breaking_changes(open_report_page, demo_report):
+    page = open_report_page(demo_report, viewport={"width": 375, "height": 667})
+    for selector in (".verdict", ".highlights.alert > ul a", ".highlights.removed > ul a"):
+        expect(page.locator(selector).first).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    expect(page.locator("#table-list")).to_contain_text("2,391 changed")
+    page.locator(".highlights.removed summary").click()
+    page.locator(".highlights li", has_text="natural_gas").first.get_by_role("link").click()
+    expect(page).to_have_url(re.compile("&column=fuel_type_code_pudl&rows$"))
+    expect(page.locator("#grids td.highlighted").first).to_have_text("gas")
+
+
 def test_embedded_values_stay_text(open_report_page, tmp_path):
     text = "</script><!--<script><img src=x>"
     left, right = {"id": [1], "v": ["a"]}, {"id": [1], "v": [text]}

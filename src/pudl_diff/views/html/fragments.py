@@ -46,12 +46,13 @@ def build_stylesheet(*extra_names: str) -> Markup:
     return Markup(f".pudl-diff {{{declarations}}}") + read_assets("fragments.css", *extra_names)
 
 
-def render_verdict(report: PudlDiffReport) -> Markup:
-    """Render the verdict, the failed, unverified and unmatched tables, and the skipped paths."""
+def render_verdict(report: PudlDiffReport, highlights: str = "") -> Markup:
+    """Render the verdict, the markup `highlights`, the uncompared tables and the skipped paths."""
     return render_template(
         "verdict.html",
         report=report,
         headline=format_headline(report),
+        highlights=highlights,
         summary=ReportSummary(report),
         has_omitted_columns=bool(describe_omitted_columns(report)),
     )

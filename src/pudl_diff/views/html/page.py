@@ -43,7 +43,7 @@ def render_html_files(saved: SavedReport) -> FileContents:
     from pudl_diff.views.charts.figure import ChartName
     from pudl_diff.views.charts.overview import build_overview_figures
     from pudl_diff.views.charts.specs import build_vega_template
-    from pudl_diff.views.html import fragments, row_scripts
+    from pudl_diff.views.html import fragments, highlights, row_scripts
     from pudl_diff.views.html.details import build_detail_scripts, serialize_figure
     from pudl_diff.views.html.search_index import build_search_index
     from pudl_diff.views.html.shared_changes import render_shared_changes
@@ -77,7 +77,14 @@ def render_html_files(saved: SavedReport) -> FileContents:
         "page.html",
         report=report,
         entries=entries,
-        verdict=fragments.render_verdict(report),
+        verdict=fragments.render_verdict(
+            report,
+            fragments.render_template(
+                "highlights.html",
+                anomalies=highlights.list_anomalies(explanation),
+                breaking_changes=list(highlights.iter_breaking_changes(entries, findings)),
+            ),
+        ),
         provenance=fragments.render_provenance(report),
         lineage=(explanation.graph.parents or explanation.graph.missing_tables)
         and fragments.render_template(
