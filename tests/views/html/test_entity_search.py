@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 from support.html_pages import read_grid
-from support.report_fixtures import build_report, write_dataset
+from support.report_fixtures import build_frames_report, build_report, write_dataset
 
-from pudl_diff.views.html import render_html_files
+from pudl_diff.views.html import render_html_files, row_scripts
 
 KEYS = {"plants": ["plant_id_eia"], "costs": ["plant_id_eia"], "capped": ["plant_id_eia"]}
 
@@ -54,3 +54,14 @@ def test_search_names_unknown_column_and_invalid_value(open_report_page, report)
         page.get_by_label("Search all tables").fill(query)
         page.keyboard.press("Enter")
         expect(page.locator("#entity-results")).to_contain_text(expected)
+
+
+def test_search_states_unreachable_rows(open_report_page, tmp_path, monkeypatch):
+    monkeypatch.setattr(row_scripts, "MAX_EMBEDDED_ROW_BYTES", 0)
+    left, right = (build_tables(side)["costs"] for side in (False, True))
+    saved = build_frames_report(tmp_path, left, right, KEYS["costs"], [render_html_files])
+    (script,) = saved.root.get_path().rglob("rows-*.js")
+    script.write_text("")
+    results = open_report_page(saved, "#filter=plant_id_eia=470").locator("#entity-results")
+    expect(results.get_by_role("status")).to_have_text("No table could be searched.")
+    expect(results.locator(".callout a")).to_have_text(list(saved.report.tables))

@@ -270,7 +270,8 @@ def test_search_matches_conditions_and_keys_exactly(open_report_page, tmp_path):
 
 
 def test_address_keeps_sort(open_report_page, report):
-    page = open_report_page(report, "#table=values")
+    page = open_report_page(report, "#table=values&rows")
+    expect(page.locator(":focus")).to_have_text("Rows")
     for _ in range(2):
         page.get_by_role("button", name="id", exact=True).click()
     assert page.url.endswith("#table=values&sort=id&order=desc")

@@ -1,7 +1,7 @@
 // One grid of rows, with sorting and paging.
 
 const GRID_TITLES = {
-  changed: "~ Changed rows",
+  changed: "Changed rows",
   paired: "≈ Inferred pairs of a removed and an added row",
   removed: "− Only on the left (removed)",
   added: "+ Only on the right (added)",

@@ -25,7 +25,7 @@ function readView() {
         direction: parameters.get("order") === "desc" ? -1 : 1,
       }
     : null;
-  return { table, column, filter: filter ?? "", sort };
+  return { table, column, filter: filter ?? "", sort, showsRows: parameters.has("rows") };
 }
 
 /** Apply `changes` to the view of the selected table, in a new history entry or the current one. */
@@ -187,11 +187,11 @@ async function showLocation() {
   showSelection();
   if (view.table === null) lastFollowedLink?.focus();
   else if (!getElement("table-notice").hidden) focusSection("table");
-  else if (view.filter && selectedTable.rowsPath) focusSection("rows");
+  else if ((view.filter || view.showsRows) && selectedTable.rowsPath) focusSection("rows");
   else focusSection(findColumn(view.column) ? "column" : "table");
 }
 
-/** Show each anomaly beside its chart. They quote cell values, so they aren't in the page itself. */
+/** Show each anomaly beside its chart. */
 async function showAnomalies() {
   const container = getElement("anomalies");
   try {
@@ -204,7 +204,7 @@ async function showAnomalies() {
   }
 }
 
-/** Show the grouped changes. They quote cell values, so they aren't in the page itself. */
+/** Show the grouped changes. */
 async function showGroups() {
   const container = getElement("groups");
   try {
