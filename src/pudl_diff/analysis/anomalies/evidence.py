@@ -54,7 +54,7 @@ def describe_fraction(window: PeriodWindow, fractions: FloatArray, index: int) -
 
 def format_magnitude(value: float, digits: int = 3) -> str:
     """Format `value` with `digits` significant digits, such as `8.1 million` or `8,030`."""
-    rounded = float(f"{value:.{digits}g}")
+    rounded = float(f"{value:.{digits}g}") + 0.0  # no negative zero
     for name, scale in (("billion", 1e9), ("million", 1e6)):
         if scale <= abs(rounded) < 1e12:
             return f"{rounded / scale:g} {name}"
