@@ -215,6 +215,8 @@ def test_search_accepts_values_as_findings_print_them(open_report_page, tmp_path
         '"Otter Point"': names[:1],
         "(71, Point Otter)": names[1:2],
         '(72, "Ridge, North")': names[2:3],
+        "(72, Ridge, North)": names[2:3],
+        "(75, Go…ld)": names[5:],
         "mill (old)": names[3:4],
         '"(old)"': names[3:4],
         'a "b': names[4:5],

@@ -123,6 +123,31 @@ function filterRowsByCell(rows, columns, buildTest) {
   return rows.filter((row) => rowTests.some((test) => test(row)));
 }
 
+/** Return whether `text` is `printedText`, which a finding may have shortened at "…". */
+function matchesPrintedText(text, printedText) {
+  const [start, end] = printedText.split("…");
+  return text === printedText || (end !== undefined && text.startsWith(start) && text.endsWith(end));
+}
+
+/** Match the values of a whole `key` by position, and those of a partial one in any key column. */
+function filterRowsByKey(rows, grid, key) {
+  const keyColumns = grid.columns.filter((column) => column.role === "key");
+  if (keyColumns.length && key.length > keyColumns.length) {
+    // A finding doesn't quote a value that contains a comma.
+    const joinValues = (values) => values.join(",").replace(/\s*,\s*/g, ",");
+    const expected = joinValues(key.map(({ value }) => value));
+    const getKeyText = (row) => joinValues(keyColumns.map((c) => getEntry(c, c.codes[row])));
+    return rows.filter((row) => matchesPrintedText(getKeyText(row), expected));
+  }
+  const candidateColumns = keyColumns.length ? keyColumns : grid.columns;
+  return key.reduce((remainingRows, { value, isQuoted }, index) => {
+    const columns = key.length === keyColumns.length ? [keyColumns[index]] : candidateColumns;
+    const isNull = value === "null" && !isQuoted;
+    const test = (text) => (text === null ? isNull : !isNull && matchesPrintedText(text, value));
+    return filterRowsByCell(remainingRows, columns, () => test);
+  }, rows);
+}
+
 /** Return the names in `conditions` that no grid of `grids` has as a column. */
 function findUnknownColumns(grids, conditions) {
   const names = new Set(grids.flatMap((grid) => grid.columns.map((column) => column.name)));
@@ -152,14 +177,7 @@ function searchRows(grid, { words, conditions, key }) {
     const columns = grid.columns.filter((column) => column.name === condition.name);
     rows = filterRowsByCell(rows, columns, (column) => buildCellTest(column, condition));
   }
-  // The values of a whole key match by position, and those of a partial key in any key column.
-  const keyColumns = grid.columns.filter((column) => column.role === "key");
-  const candidateColumns = key.length <= keyColumns.length ? keyColumns : grid.columns;
-  key.forEach(({ value, isQuoted }, index) => {
-    const columns = key.length === keyColumns.length ? [keyColumns[index]] : candidateColumns;
-    const expected = value === "null" && !isQuoted ? null : value;
-    rows = filterRowsByCell(rows, columns, () => (text) => text === expected);
-  });
+  if (key.length) rows = filterRowsByKey(rows, grid, key);
   for (const word of words) {
     const pattern = buildWordPattern(word);
     const isMatch = new Uint8Array(grid.rowCount);
