@@ -1,13 +1,11 @@
 """Concentrations of differing rows, and the affected entities."""
 
-import base64
 import json
-import re
-import zlib
 
 import numpy as np
 import polars as pl
 import pytest
+from support.embedded_data import expand_embedded_data
 
 from pudl_diff import compare_datasets
 from pudl_diff.analysis.roles import find_name_column
@@ -121,9 +119,8 @@ def test_entity_has_name_from_parent_and_rows_by_table(tmp_path):
     text = (report / "pudl_diff_summary.txt").read_text()
     assert "Affected: Mill <3> (sites.id 3): 15 rows in output, costs and 1 more" in text
     assert "**Affected:** Mill &#60;3&#62;" in (report / "pudl_diff_report.md").read_text()
-    page = (report / "pudl_diff_report.html").read_text()
-    blocks = re.findall(r'octet-stream" id="[^"]+">([^<]+)', page)
-    assert any(b"Most affected entities" in zlib.decompress(base64.b64decode(b)) for b in blocks)
+    page = (report / "pudl_diff_report.html").read_bytes()
+    assert b"Most affected entities" in expand_embedded_data(page)
 
 
 def test_summary_omits_equally_affected_entities(tmp_path):

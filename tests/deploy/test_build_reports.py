@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from support.embedded_data import expand_embedded_data
 from support.pudl_deploys import (
     INDEX_PATHS,
     JSON,
@@ -113,7 +114,7 @@ def test_deploy_redacts_local_paths_and_credentials(
             "/home/someone",
             "hunter",
         ):
-            assert private_text.encode() not in data, name
+            assert private_text.encode() not in expand_embedded_data(data), name
     assert reports["baseline-vs-x"]["error"] == "<local baseline> doesn't exist"
     plants = reports[NAME]["tables"]["plants"]
     assert plants["right_table_path"] == "<local build>/plants.parquet"

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support.embedded_data import expand_embedded_data
 from support.pudl_deploys import (
     JSON,
     add_report_to_build,
@@ -60,7 +61,8 @@ def test_release_is_compared_with_numerically_previous_release(deploy, bucket, b
     plants = report["tables"]["plants"]
     assert plants["right_table_path"] == f"s3://pudl.catalyst.coop/{TAG}/plants.parquet"
     assert read_files(bucket / "stable") == read_files(bucket / TAG)
-    assert not any(str(tmp_path).encode() in data for data in read_files(bucket).values())
+    contents = map(expand_embedded_data, read_files(bucket).values())
+    assert not any(str(tmp_path).encode() in content for content in contents)
     assert read_files(build) == original_files
 
 

@@ -21,6 +21,7 @@ from support.dagster_runs import (
     execute_in_process,
     write_build,
 )
+from support.embedded_data import expand_embedded_data
 from support.pudl_deploys import read_files
 
 from pudl_diff.datasets.root import Root
@@ -272,7 +273,7 @@ def test_asset_writes_no_local_path_for_published_build(
     def assert_no_local_path():
         for name, content in read_files(build_environment.report_root).items():
             content = gzip.decompress(content) if name.endswith(".gz") else content
-            assert tmp_path.name.encode() not in content, name
+            assert tmp_path.name.encode() not in expand_embedded_data(content), name
 
     def verify_and_commit(directory, report):
         assert_no_local_path()  # the journal exists only until the commit

@@ -231,6 +231,7 @@ def test_first_screen_links_anomalies_and_breaking_changes(open_report_page, dem
     page.locator(".highlights li", has_text="natural_gas").first.get_by_role("link").click()
     expect(page).to_have_url(re.compile("&column=fuel_type_code_pudl&rows$"))
     expect(page.locator("#grids td.highlighted").first).to_have_text("gas")
+    expect(page.locator("#rows h2")).to_be_in_viewport()
 
 
 def test_embedded_values_stay_text(open_report_page, tmp_path):
