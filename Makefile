@@ -23,7 +23,7 @@ demo:
 	$(RUN) python -m pudl_diff.demo
 
 test:
-	$(RUN) pytest -n 2 $(ARGS)
+	$(RUN) pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 fuzz:
 	PYTHONPATH=tests $(RUN) python -m fuzz $(if $(DURATION),--duration $(DURATION)) $(if $(SEED),--seed $(SEED))

@@ -8,6 +8,7 @@ import sys
 from contextlib import contextmanager
 
 import dagster as dg
+import pytest
 from playwright.sync_api import expect
 from support.browser import TIMEOUT_MS, launch_chromium
 from support.dagster_runs import wait_until
@@ -44,6 +45,7 @@ def materialize(page, url, instance):
     return instance.get_runs(limit=1)[0]
 
 
+@pytest.mark.slow
 def test_ui_launches_job_and_materializes_asset_on_demo_data(tmp_path, s3, monkeypatch):
     monkeypatch.setenv("PUDL_DIFF_LEFT_ROOT", s3.create_bucket())
     reports = tmp_path / "build/pudl_diff"

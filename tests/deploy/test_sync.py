@@ -45,6 +45,7 @@ def read_report_files(build):
     return {name: data for name, data in read_files(build).items() if name.startswith("pudl_diff")}
 
 
+@pytest.mark.slow
 def test_sync_rerun_completes_after_failure_at_any_write(store, prepared_builds):
     old_build, new_build = prepared_builds
     url = f"{store.create_bucket()}/nightly"

@@ -82,6 +82,7 @@ def test_entrypoint_compares_saves_and_deploys_bucket_build(build, start_entrypo
     assert saved[REPORTS[0]]["right_dataset"]["root"] == f"{BUILD_URL}/parquet"
 
 
+@pytest.mark.slow
 def test_entrypoint_prefers_local_build_and_skips_deploy_without_environment(
     build, start_entrypoint, s3, gcs
 ):

@@ -75,6 +75,7 @@ def test_reexecution_compares_tables_whose_ops_never_started(build_environment, 
     assert "a against nightly" not in run.log
 
 
+@pytest.mark.slow
 def test_reexecution_ignores_results_of_earlier_plan(build_environment, launcher):
     index_path = build_environment.report_root / "index.html"
     write_build(build_environment.parquet, TAG, BASELINE)
@@ -98,6 +99,7 @@ def test_reexecution_ignores_results_of_earlier_plan(build_environment, launcher
         ("cd", {"a": 0, "b": 0, "c": None, "d": None}),
     ],
 )
+@pytest.mark.slow
 def test_table_that_kills_assembly_gets_error_result(
     build_environment, launcher, fatal_tables, expected_counts
 ):

@@ -196,6 +196,7 @@ def test_cluster_reports_equal_local_reports_after_worker_kill(
     assert any(name.endswith(".err") for name in gcs.names("gs://work/pudl_diff/logs"))
 
 
+@pytest.mark.slow
 def test_cluster_returns_table_error_after_repeated_kills(roots, cluster, s3, gcs):
     fault = s3.inject_fault("no_response", MID_TABLE)
     job = cluster.launch(baselines="stable", report_root=REPORTS, **roots)

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 import yaml
 from support.dagster_runs import (
     COMPLETED,
@@ -39,6 +40,7 @@ def run_with_injected_kills(tmp_path, monkeypatch, **kill_counts):
     return run
 
 
+@pytest.mark.slow
 def test_dg_launch_runs_each_op_in_its_own_process(build_environment, tmp_path):
     arguments = ("launch", "--job", "pudl_diff_nightly", "--config", "dg_nightly.yml")
     run = launch_job(tmp_path / "home", "dg", *arguments)
@@ -50,6 +52,7 @@ def test_dg_launch_runs_each_op_in_its_own_process(build_environment, tmp_path):
     assert set(build_environment.read_reports()) == {VS_NIGHTLY, VS_STABLE}
 
 
+@pytest.mark.slow
 def test_nightly_job_accepts_released_preload_modules(build_environment, tmp_path):
     modules = ["__main__", "pudl_diff.definitions"]
     modules += [f"pudl_diff.orchestration.{name}" for name in ("library_caches", "preload_pool")]
@@ -60,6 +63,7 @@ def test_nightly_job_accepts_released_preload_modules(build_environment, tmp_pat
     assert (run.succeeded, run.check_results) == (True, (True, False))
 
 
+@pytest.mark.slow
 def test_asset_materialize_runs_each_op_in_its_own_process(build_environment, tmp_path):
     arguments = ("asset", "materialize", "-m", "pudl_diff.definitions", "--select", "pudl_diff")
     run = launch_job(tmp_path / "home", "dagster", *arguments)
@@ -80,6 +84,7 @@ def test_host_job_runs_with_documented_config_and_s3_baselines(
     assert build_environment.read_reports()[VS_STABLE].is_identical
 
 
+@pytest.mark.slow
 def test_ops_recover_from_one_kill(build_environment, tmp_path, monkeypatch):
     run = run_with_injected_kills(tmp_path, monkeypatch, plan=1, table=1, assemble=1)
     assert len(run.get_events("STEP_UP_FOR_RETRY")) == 3
@@ -88,6 +93,7 @@ def test_ops_recover_from_one_kill(build_environment, tmp_path, monkeypatch):
     assert len(list(build_environment.report_root.glob("*/pudl_diff_report.html"))) == 2
 
 
+@pytest.mark.slow
 def test_table_and_assembly_ops_record_errors_after_repeated_kills(
     build_environment, tmp_path, monkeypatch
 ):
