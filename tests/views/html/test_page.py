@@ -70,8 +70,6 @@ def test_html_report_selects_table_and_column_and_restores_from_url(open_report_
     page.get_by_label("Search tables").fill("")
     select_table(page, GENERATORS_TABLE)
     assert "Minimap" in wait_for_charts(page, "table")
-    assert wait_for_charts(page, "column") == ["Left against right", "Change in frequency"]
-    page.get_by_label("Column", exact=True).select_option("capacity_mw (40 changed)")
     assert wait_for_charts(page, "column") == ["Left against right", "Size of the changes"]
 
     changed_cells = page.locator("[data-chart=histogram_2d] path[fill='#e5a800']")
@@ -79,11 +77,13 @@ def test_html_report_selects_table_and_column_and_restores_from_url(open_report_
     page.get_by_label("density").check()
     expect(changed_cells).not_to_have_count(initial_count)
 
+    page.get_by_label("Column", exact=True).select_option("fuel_type_code_pudl (2,368 changed)")
     page.reload()
-    expect(page.locator("#column-note")).to_contain_text("all 40 changed values")
+    assert wait_for_charts(page, "column") == ["Left against right", "Change in frequency"]
     wait_for_charts(page, "table")
     page.locator("figure.column-selector svg").click(position={"x": 100, "y": 20})
-    expect(page.locator("#column-select option:checked")).to_contain_text("fuel_type_code_pudl")
+    expect(page.locator("#column-select option:checked")).to_contain_text("capacity_mw")
+    expect(page.locator("#column-note")).to_contain_text("all 40 changed values")
 
 
 def test_table_section_has_one_percentage_per_count(open_report_page, demo_report):
